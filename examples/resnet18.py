@@ -14,7 +14,8 @@ import tempfile
 from pathlib import Path
 
 import tinynet
-from tinynet import extras, gluon, image, init, nd, nn
+from tinynet import gluon, image, init, nd, nn
+from tinynet.core import extras
 from tinynet.gluon.data.vision import ImageFolderDataset, transforms
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's colours

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tinynet import distributed, extras, gluon, nn
+from tinynet import distributed, gluon, nn
+from tinynet.core import extras
 from tinynet.kernels import choice
 
 PROGRAMS = Path(__file__).with_name("on_ranks.py")

@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 import tinynet
-from tinynet import autograd, image, nd, nn, pixels
+from tinynet import autograd, image, nd, nn
 from tinynet.gluon.data.vision import transforms as T
+from tinynet.image import pixels
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
 BATCH = np.stack([PHOTO] * 64)

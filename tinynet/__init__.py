@@ -17,9 +17,10 @@ from tinynet import (
     optimizer,
     testing,
 )
-from tinynet import left_out as _left_out
 from tinynet.base import MXNetError
+from tinynet.compat import left_out as _left_out
 from tinynet.context import Context, cpu, current_context, gpu
+from tinynet.core import rng
 from tinynet.gluon import nn
 from tinynet.kernels import get_num_threads, set_num_threads
 from tinynet.nd import random
@@ -28,7 +29,7 @@ from tinynet.training import evaluate, fit, predict
 
 __version__ = "0.1.0"
 ndarray, initializer = nd, init
-for _alias in "ndarray", "initializer", "nn", "random":  # so that they can be imported from
+for _alias in "ndarray", "initializer", "nn", "random", "rng":  # so that they can be imported from
     _sys.modules[f"{__name__}.{_alias}"] = globals()[_alias]
 globals().update(_left_out.within(__name__))
 
@@ -36,5 +37,5 @@ __all__ = [
     "Context", "MXNetError", "Tensor", "autograd", "base", "context", "cpu", "current_context",
     "distributed", "evaluate", "explain", "fit", "get_num_threads", "gluon", "gpu", "image", "init",
     "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn", "optimizer", "predict",
-    "random", "set_num_threads", "testing",
+    "random", "rng", "set_num_threads", "testing",
 ]  # fmt: skip

@@ -1,15 +1,13 @@
 """Switch recording on and off, ask for gradients, and define ops of your own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tinynet.errors import MXNetError, NeedsValuesError, ShapeError
-from tinynet.primitive import Spec
-from tinynet.tape import Mode, Node, state, walk
+from tinynet.core.errors import MXNetError, NeedsValuesError, ShapeError
+from tinynet.core.op import Spec
+from tinynet.core.tape import Mode, Node, state, walk
 from tinynet.tensor import Tensor, as_tensor, core
 
 Tensors = Tensor | Sequence[Tensor]

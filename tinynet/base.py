@@ -1,5 +1,5 @@
 """Where Gluon programs look for MXNetError."""
 
-from tinynet.errors import MXNetError
+from tinynet.core.errors import MXNetError
 
 __all__ = ["MXNetError"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tinynet.errors import MXNetError
+from tinynet.core.errors import MXNetError
 
 
 @dataclass(frozen=True, repr=False)
@@ -14,7 +14,7 @@ class Context:
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
 
-    def __enter__(self) -> "Context":
+    def __enter__(self) -> Context:
         require_cpu(self)
         return self
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import extras, kernels
+from tinynet import kernels
+from tinynet.core import extras
 
 # What the launchers of MPICH and Open MPI tell each process. PMIx ones set only PMIX_RANK.
 JOB_SIZE = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")

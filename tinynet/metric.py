@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.errors import ShapeError
-from tinynet.tape import Mode
+from tinynet.core.errors import ShapeError
+from tinynet.core.tape import Mode
 
 
 class Accuracy:

@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tinynet import hints, kernels
+from tinynet import kernels
+from tinynet.core import hints
 
 Update = Callable[..., tuple[Any, ...]]
 

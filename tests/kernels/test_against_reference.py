@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tinynet import Tensor, autograd, gluon, kernels, nd, nn, ops, rng
+from tinynet import Tensor, autograd, gluon, kernels, nd, nn
+from tinynet.core import ops, rng
 from tinynet.kernels import program
 from tinynet.kernels.lower import builder, pointwise
 from tinynet.kernels.native import numbers

@@ -13,7 +13,7 @@ import tinynet
 # Compiles one kernel alone, and prints its result for -3 and whether it came from the cache.
 PROGRAM = """
 import ctypes, numpy as np
-from tinynet import ops
+from tinynet.core import ops
 from tinynet.kernels.native import compiler, pointwise, simd
 compiler.PATIENCE = 1e-6
 formula = simd.Constant("relu", pointwise.Formula(ops.FORMULAS[ops.relu], ((True,) * 3,)))

@@ -144,4 +144,4 @@ def test_a_block_keeps_only_so_many_plans():
     layer = nn.Activation("tanh")
     for batch in range(1, 40):
         layer(nd.ones((batch, 2)))
-    assert len(layer._planning.planner.plans) == tinynet.hybrid.planner.PLANS_KEPT
+    assert len(layer._planning.planner.plans) == tinynet.plans.planner.PLANS_KEPT

@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from tinynet import extras
+from tinynet.core import extras
 
 Figure = Any  # matplotlib's, which is not imported until it is needed
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tinynet.core.tape import Leaf, history
 from tinynet.gluon import Block
-from tinynet.tape import Leaf, history
 from tinynet.tensor import Tensor
 from tinynet.tensor.core import starting_points
 

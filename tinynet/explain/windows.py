@@ -1,18 +1,17 @@
 """A layer's window at work: the numbers in its cells, and how often it sees each pixel."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, formats, geometry, ops
+from tinynet import autograd, formats
+from tinynet.core import geometry, ops
+from tinynet.core.window import Pair, Sizes, Window, whole_numbers
 from tinynet.explain.canvas import Figure, bare, new_figure, png
 from tinynet.gluon import nn
 from tinynet.tensor import Tensor
-from tinynet.window import Pair, Sizes, Window, whole_numbers
 
 MOST_CELLS, MOST_CHANNELS, MOST_FRAMES = 20, 4, 100  # beyond these nobody could read the picture
 INCHES = 0.42  # per cell

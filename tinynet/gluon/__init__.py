@@ -1,6 +1,6 @@
 """Blocks, parameters, layers, losses, the trainer and data."""
 
-from tinynet import left_out as _left_out
+from tinynet.compat import left_out as _left_out
 from tinynet.gluon import data, loss, nn, utils
 from tinynet.gluon.block import Block, HybridBlock
 from tinynet.gluon.parameter import Constant, Parameter, ParameterDict

@@ -1,7 +1,5 @@
 """Block: a piece of a net, with its parameters and its children."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable, Iterator
@@ -12,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import formats, hints, nd
+from tinynet import formats, nd
 from tinynet.context import require_cpu
-from tinynet.errors import NeedsValuesError, ShapeError
+from tinynet.core import hints
+from tinynet.core.errors import NeedsValuesError, ShapeError
+from tinynet.core.tape import state
 from tinynet.gluon import naming
 from tinynet.gluon.parameter import Parameter, ParameterDict
 from tinynet.gluon.planning import Planning, Watched, next_edit
 from tinynet.gluon.summary import Summary, summarize
-from tinynet.tape import state
 from tinynet.tensor import Tensor, as_tensor
 
 
@@ -241,7 +240,7 @@ class Block:
 
     def export_onnx(self, path: str | PathLike[str], *inputs: Any) -> None:
         """Write the net's predictions on inputs like these as ONNX, with a free batch axis."""
-        from tinynet.formats.onnx import export
+        from tinynet.onnx import export
 
         export(path, self, [as_tensor(x) for x in self._as_tensors(inputs)], self.name)
 

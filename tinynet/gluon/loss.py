@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from tinynet import nd, ops
-from tinynet.errors import ShapeError
+from tinynet import nd
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import float_dtype
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.planning import static
-from tinynet.primitive import float_dtype
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axes_of, axis_of, reshape_labels
 

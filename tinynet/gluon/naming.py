@@ -15,7 +15,7 @@ class Scope:
         self.prefix, self.params = prefix, params
         self.counts: Counter[str] = Counter()
 
-    def child(self, kind: str, prefix: str | None, shared: ParameterDict | None) -> "Scope":
+    def child(self, kind: str, prefix: str | None, shared: ParameterDict | None) -> Scope:
         if prefix is None:
             prefix = f"{kind}{self.counts[kind]}_"
             self.counts[kind] += 1

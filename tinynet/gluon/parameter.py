@@ -1,19 +1,17 @@
 """Parameters, whose shapes may wait for the first input, and named collections of them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from tinynet import hybrid
 from tinynet import init as initializers
+from tinynet import plans
 from tinynet.context import Context, cpu, require_cpu
-from tinynet.errors import DeferredInitializationError, MXNetError, ShapeError
-from tinynet.primitive import Shape, Spec
-from tinynet.tape import Mode, state
+from tinynet.core.errors import DeferredInitializationError, MXNetError, ShapeError
+from tinynet.core.op import Shape, Spec
+from tinynet.core.tape import Mode, state
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import shape_of
 
@@ -143,7 +141,7 @@ class Parameter:
             return self._tensor
         shape = tuple(old or new for old, new in zip(self._shape or shape, shape))
         if state.trace and state.trace.dry:
-            stand_in = hybrid.stand_in(Spec(shape, np.dtype(self.dtype)))
+            stand_in = plans.stand_in(Spec(shape, np.dtype(self.dtype)))
             return state.trace.stand_ins.setdefault(self, stand_in)
         if self._pending and all(shape):
             self._fill(self._pending, shape)
@@ -180,7 +178,7 @@ class Parameter:
             self._tensor._data = self._tensor._data.astype(dtype)
             self._tensor._storage.version += 1
             self._tensor.attach_grad(self.grad_req)
-            hybrid.invalidate_plans()
+            plans.invalidate_plans()
 
     def reset_ctx(self, ctx: Any) -> None:
         require_cpu(ctx)

@@ -1,19 +1,17 @@
 """Decide whether a block's calls go through plans, and notice the edits that make those stale."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tinynet.hybrid import Planner
-from tinynet.tape import state
+from tinynet.core.tape import state
+from tinynet.plans import Planner
 
 Forward = TypeVar("Forward", bound=Callable[..., Any])
 _edits = 0  # counts the changes to all blocks, so that a call sees at a glance if there were none
 
 
-def static(forward: Forward) -> Forward:
+def static[Forward: Callable[..., Any]](forward: Forward) -> Forward:
     """Mark a `forward` that does the same on every call, and so is planned without being asked."""
     forward.is_static = True  # type: ignore[attr-defined]
     return forward

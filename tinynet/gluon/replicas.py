@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import distributed, init, rng
+from tinynet import distributed, init
+from tinynet.core import rng
 from tinynet.gluon.parameter import Parameter
 from tinynet.optimizer import Optimizer
 

@@ -1,7 +1,5 @@
 """What `net.summary(x)` finds out about each layer, by tracing it."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import defaultdict, deque
@@ -12,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import geometry, hybrid, init, ops, rng
-from tinynet.errors import NeedsValuesError
+from tinynet import init, plans
+from tinynet.core import geometry, ops, rng
+from tinynet.core.errors import NeedsValuesError
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32, Spec
+from tinynet.core.tape import Mode
+from tinynet.core.window import whole_numbers
 from tinynet.gluon import probe
 from tinynet.gluon.parameter import Parameter
 from tinynet.gluon.table import Row, Summary
-from tinynet.graph import Step, Value
-from tinynet.hybrid.tracing import tensors_in
-from tinynet.primitive import FLOAT32, Spec
-from tinynet.tape import Mode
+from tinynet.plans.tracing import tensors_in
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.window import whole_numbers
 
 Parts = dict[Any, probe.Part]
 
@@ -62,11 +61,11 @@ def _as_if_initialized(net: Any) -> Iterator[Parts]:
 def _as_input(x: Any) -> Tensor:
     if not isinstance(x, tuple | list):
         return as_tensor(x)
-    return hybrid.stand_in(Spec(whole_numbers("each size in a shape", x, len(x)), FLOAT32))
+    return plans.stand_in(Spec(whole_numbers("each size in a shape", x, len(x)), FLOAT32))
 
 
 def _traced(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
-    trace, reach = hybrid.trace(net, inputs, dry=True), geometry.Reach()
+    trace, reach = plans.trace(net, inputs, dry=True), geometry.Reach()
     x = trace.graph.inputs[0]
     summary = _tabulate(parts, trace, reach, reach.fields(trace.steps, x))
     summary.unread = reach.unread(trace.steps, x, trace.graph.outputs)
@@ -76,12 +75,12 @@ def _traced(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
 def _layer_by_layer(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
     """Run the net for real, then trace those of its layers that can be traced."""
     inputs = [x.zeros_like() if type(x._data) is Value else x.copy() for x in inputs]
-    trace, opaque = hybrid.Trace(dry=True), []
-    twins = {x: hybrid.stand_in(x) for x in inputs}
+    trace, opaque = plans.Trace(dry=True), []
+    twins = {x: plans.stand_in(x) for x in inputs}
 
     def twin(x: Any) -> Any:
         if isinstance(x, Tensor) and x not in twins:
-            twins[x] = hybrid.stand_in(x)
+            twins[x] = plans.stand_in(x)
             opaque.append(twins[x]._data)
         return twins[x] if isinstance(x, Tensor) else x
 
@@ -92,7 +91,7 @@ def _layer_by_layer(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
                 with Mode(trace=trace):
                     twins.update(zip(real, tensors_in(block(*args))))
                 continue
-        except (NeedsValuesError, TypeError):  # hooks are not told of keyword arguments
+        except NeedsValuesError, TypeError:  # hooks are not told of keyword arguments
             trace.scope = ()
         if parts[block].is_layer or any(y not in twins for y in real) or block.params:
             trace.calls.append(((block,), args, list(map(twin, real))))
@@ -101,7 +100,7 @@ def _layer_by_layer(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
     return _tabulate(parts, trace, reach, fields, every_call=True)
 
 
-def _own_steps(trace: hybrid.Trace) -> Iterator[list[Step]]:
+def _own_steps(trace: plans.Trace) -> Iterator[list[Step]]:
     """For each call, the steps that its block took itself. A block may be called many times."""
     time = {step.output: i for i, step in enumerate(trace.steps)}
     waiting: dict[Any, deque[Step]] = defaultdict(deque)
@@ -117,7 +116,7 @@ def _own_steps(trace: hybrid.Trace) -> Iterator[list[Step]]:
 
 def _tabulate(
     parts: Parts,
-    trace: hybrid.Trace,
+    trace: plans.Trace,
     reach: geometry.Reach,
     fields: geometry.Fields,
     every_call: bool = False,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tinynet.primitive import Shape
+from tinynet.core.op import Shape
 
 HEADINGS = "layer", "output", "arithmetic", "params", "mult-adds", "field", "stride", "never read"
 NUMBERS = ("params", "mult-adds")

@@ -1,15 +1,14 @@
 """Trainer: applies an optimizer to parameters, and keeps its state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from tinynet import distributed, formats, hints, kernels, rng
+from tinynet import distributed, formats, kernels
 from tinynet import optimizer as optimizers
+from tinynet.core import hints, rng
 from tinynet.gluon.parameter import Parameter, ParameterDict
 from tinynet.gluon.replicas import Replicas
 

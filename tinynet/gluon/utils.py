@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from tinynet.context import Context, require_cpu
+from tinynet.core.tape import Mode
+from tinynet.core.window import whole_numbers
 from tinynet.gluon.download import download as download
-from tinynet.tape import Mode
 from tinynet.tensor import Tensor
-from tinynet.window import whole_numbers
 
 
 def split_data(

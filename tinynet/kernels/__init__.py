@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.graph import Graph, Value
+from tinynet.core.graph import Graph, Value
+from tinynet.core.op import FLOAT32, Op, Spec
 from tinynet.kernels import choice, memory
 from tinynet.kernels.choice import available, force, get_num_threads, set_num_threads, worthwhile
 from tinynet.kernels.layouts import has_two_orders, is_channels_last, strides_of
-from tinynet.primitive import FLOAT32, Op, Spec
 
 __all__ = [
     "available", "choice", "compile_graph", "force", "get_num_threads", "in_order",

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step
-from tinynet.primitive import FLOAT32, Op
+from tinynet.core import ops
+from tinynet.core.graph import Step
+from tinynet.core.op import FLOAT32, Op
 
 # Work is counted in multiply-adds. Below this NumPy takes microseconds, so nothing is compiled.
 ENOUGH_WORK = 200_000

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tinynet.primitive import Shape
+from tinynet.core.op import Shape
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.primitive import Shape
+from tinynet.core.op import Shape
 
 SMALL = 1 << 15  # bytes; below this, malloc recycles well enough
 ALIGNMENT = 64

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.graph import Graph
+from tinynet.core.graph import Graph
+from tinynet.core.op import INT32
 from tinynet.kernels import choice, memory
 from tinynet.kernels.calls import Buffer, Call, Ref
 from tinynet.kernels.layouts import strides_of
@@ -20,7 +21,6 @@ from tinynet.kernels.placement import LINE, Placement, aligned
 from tinynet.kernels.schedule import encode
 from tinynet.kernels.stages import Stage, stages_of
 from tinynet.kernels.threads import pool
-from tinynet.primitive import INT32
 
 NOTHING = np.empty(0, INT32)
 

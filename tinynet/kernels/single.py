@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.graph import Graph, Step, Value
+from tinynet.core.graph import Graph, Step, Value
+from tinynet.core.op import FLOAT32, Op, Shape, Spec
 from tinynet.kernels import memory
 from tinynet.kernels.layouts import is_channels_last, strides_of
 from tinynet.kernels.lower import Builder, pointwise, shape
 from tinynet.kernels.placement import Placement
 from tinynet.kernels.program import NOTHING, Pass, build
 from tinynet.kernels.stages import stages_of
-from tinynet.primitive import FLOAT32, Op, Shape, Spec
 
 PROGRAMS_KEPT = 128
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.errors import ShapeError
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Op
+from tinynet.core.window import whole_numbers
 from tinynet.nd.creation import full
-from tinynet.primitive import Op
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axis_of
-from tinynet.window import whole_numbers
 
 
 def _into(out: Tensor | None, result: Tensor) -> Tensor:

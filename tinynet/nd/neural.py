@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.errors import ShapeError
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Spec, float_dtype
+from tinynet.core.tape import state
+from tinynet.core.window import Sizes, Window, whole_numbers
 from tinynet.nd.random import draw
-from tinynet.primitive import Spec, float_dtype
-from tinynet.tape import state
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axis_of
-from tinynet.window import Sizes, Window, whole_numbers
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": ops.relu,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import rng
 from tinynet.context import require_cpu
-from tinynet.primitive import Spec
-from tinynet.rng import seed as seed
-from tinynet.tape import state
+from tinynet.core import rng
+from tinynet.core.op import Spec
+from tinynet.core.rng import seed as seed
+from tinynet.core.tape import state
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import shape_of
 

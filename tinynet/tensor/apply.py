@@ -1,15 +1,14 @@
 """The doorway that every op passes: compute or trace it, then put it on the tape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinynet import kernels, ops
-from tinynet.primitive import FLOAT32, INT64, Op, Spec, common_dtype
-from tinynet.tape import Link, Node, Storage, state
+from tinynet import kernels
+from tinynet.core import ops
+from tinynet.core.op import FLOAT32, INT64, Op, Spec, common_dtype
+from tinynet.core.tape import Link, Node, Storage, state
 
 if TYPE_CHECKING:
     from tinynet.tensor.core import Tensor

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.errors import ShapeError
-from tinynet.primitive import Shape
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Shape
 
 Axes = int | tuple[int, ...] | list[int] | None
 
@@ -74,7 +74,7 @@ def resolve_reshape(old: Shape, codes: Shape) -> Shape:
         if old[:1] == (0,) == tuple(new[:1]):  # an empty batch: infer from the other axes
             return (0, *_infer(math.prod(old[1:]), new[1:]))
         return tuple(_infer(math.prod(old), new))
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         raise ShapeError(f"cannot reshape {old} to {codes}") from None
 
 

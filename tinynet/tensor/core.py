@@ -1,7 +1,5 @@
 """Tensor: its memory, its place on the tape, and the ways in and out of NumPy."""
 
-from __future__ import annotations
-
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import kernels, ops
+from tinynet import kernels
 from tinynet.context import Context, cpu, require_cpu
-from tinynet.errors import MXNetError, NeedsValuesError, ShapeError
-from tinynet.primitive import FLOAT32, Op, Spec
-from tinynet.tape import Leaf, Link, Mode, Storage, state, walk
+from tinynet.core import ops
+from tinynet.core.errors import MXNetError, NeedsValuesError, ShapeError
+from tinynet.core.op import FLOAT32, Op, Spec
+from tinynet.core.tape import Leaf, Link, Mode, Storage, state, walk
 from tinynet.tensor.apply import apply, apply_in_place
 from tinynet.tensor.arguments import dtype_of, parse_key
 from tinynet.tensor.methods import Methods

@@ -1,17 +1,16 @@
 """Tensor's operators and array methods: Gluon's spelling of the ops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.errors import ShapeError
-from tinynet.hints import Foreign
-from tinynet.primitive import Op, Shape
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.hints import Foreign
+from tinynet.core.op import Op, Shape
+from tinynet.core.window import whole_numbers
 from tinynet.tensor.arguments import (
     Axes,
     axes_of,
@@ -21,7 +20,6 @@ from tinynet.tensor.arguments import (
     resolve_reshape,
     shape_of,
 )
-from tinynet.window import whole_numbers
 
 if TYPE_CHECKING:
     from tinynet.tensor.core import Tensor

@@ -1,7 +1,5 @@
 """Turn a function of tensors into one of a vector, which a Judge can then compare with autograd."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinynet import autograd
-from tinynet.tape import Leaf, history
+from tinynet.core.tape import Leaf, history
 from tinynet.tensor import Tensor
 from tinynet.testing.differences import Judge, Mismatch, random_weights
 

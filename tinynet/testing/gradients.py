@@ -1,7 +1,5 @@
 """check_grad: compare what autograd says with finite differences, in float64."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, hybrid, rng
+from tinynet import autograd, plans
+from tinynet.core import rng
+from tinynet.core.tape import Mode
+from tinynet.core.window import whole_numbers
 from tinynet.gluon import Block, Parameter, probe
-from tinynet.hybrid.tracing import tensors_in
-from tinynet.tape import Mode
+from tinynet.plans.tracing import tensors_in
 from tinynet.tensor import Tensor
 from tinynet.testing.check import NUDGE, Check
-from tinynet.window import whole_numbers
 
 
 def check_grad(
@@ -141,10 +140,10 @@ def _in_float64(owners: list[Block | Parameter]) -> Iterator[list[Parameter]]:
             elif not param._pending:
                 with rng.using(source):
                     param.initialize()
-        hybrid.invalidate_plans()
+        plans.invalidate_plans()
         yield params
     finally:
         for attributes, saved in before:
             attributes.clear()
             attributes.update(saved)
-        hybrid.invalidate_plans()
+        plans.invalidate_plans()

@@ -4,8 +4,6 @@ Every case is built valid, never filtered. Values come from a drawn seed, so a f
 its shapes and settings, and the printed case is all that is needed to repeat it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,11 +12,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from tinynet import rng
+from tinynet.core import rng
+from tinynet.core.op import Shape
+from tinynet.core.window import Window
 from tinynet.gluon import nn
-from tinynet.primitive import Shape
 from tinynet.tensor import Tensor
-from tinynet.window import Window
 
 Bound = int | tuple[int, int] | st.SearchStrategy[int]  # exactly this, a range, or a strategy
 Layer = tuple[str, dict[str, Any]]  # the name of a class in `nn`, or "Residual", and its options

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, rng
+from tinynet import autograd
+from tinynet.core import rng
 from tinynet.gluon import Block, Trainer, probe
-from tinynet.hybrid.tracing import tensors_in
+from tinynet.plans.tracing import tensors_in
 
 OVERSHOT = "Lower the learning rate, or set clip_gradient"
 

@@ -1,7 +1,5 @@
 """The loop that you would write by hand, with a progress bar, validation and checkpoints."""
 
-from __future__ import annotations
-
 import copy
 import math
 import sys
@@ -13,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, distributed, formats, hints, nd, rng
-from tinynet.errors import ShapeError
+from tinynet import autograd, distributed, formats, nd
+from tinynet.core import hints, rng
+from tinynet.core.errors import ShapeError
 from tinynet.gluon import Block, Trainer
 from tinynet.gluon.data import ArrayDataset, DataLoader, Dataset
 from tinynet.gluon.data.sampler import check_count

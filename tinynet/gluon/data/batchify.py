@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.errors import ShapeError
+from tinynet.core.errors import ShapeError
 from tinynet.kernels import memory
 from tinynet.tensor import Tensor
 

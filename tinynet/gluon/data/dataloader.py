@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, hints, rng
+from tinynet import autograd
+from tinynet.core import hints, rng
 from tinynet.gluon.data.batchify import adopt, default_batchify_fn, emptied
 from tinynet.gluon.data.dataset import BatchReader, as_indices, batch_reader, read_items
 from tinynet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler, check_count

@@ -50,27 +50,27 @@ class Dataset:
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
-    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> "Dataset":
+    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
         """A dataset of `fn(*item)`: computed at each reading, or once and now if not `lazy`."""
         return _Transformed(self, fn, first_only=False).computed(lazy)
 
-    def transform_first(self, fn: Callable[..., Any], lazy: bool = True) -> "Dataset":
+    def transform_first(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
         """As `transform`, on each item's first field only, so that labels stay as they are."""
         return _Transformed(self, fn, first_only=True).computed(lazy)
 
-    def sample(self, sampler: Iterable[int]) -> "Dataset":
+    def sample(self, sampler: Iterable[int]) -> Dataset:
         """The items at the indices that `sampler` gives."""
         return _Subset(self, sampler)
 
-    def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
+    def filter(self, fn: Callable[[Any], Any]) -> Dataset:
         """The items for which `fn(item)` is true."""
         return self.sample(FilterSampler(fn, self))
 
-    def take(self, count: int | None) -> "Dataset":
+    def take(self, count: int | None) -> Dataset:
         """The first `count` items."""
         return self.sample(range(len(self))[:count])
 
-    def shard(self, num_shards: int, index: int) -> "Dataset":
+    def shard(self, num_shards: int, index: int) -> Dataset:
         """One of `num_shards` runs of items, whose lengths differ by one at most."""
         check_count("index", index, 0, num_shards)
         return self.sample(np.array_split(np.arange(len(self)), num_shards)[index])

@@ -5,7 +5,7 @@ from itertools import islice
 from numbers import Integral
 from typing import Any
 
-from tinynet import rng
+from tinynet.core import rng
 
 
 def check_count(name: str, value: Any, least: int, below: float = float("inf")) -> None:

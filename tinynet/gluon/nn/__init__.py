@@ -2,7 +2,7 @@
 
 from typing import NoReturn as _NoReturn
 
-from tinynet import hints as _hints
+from tinynet.core import hints as _hints
 from tinynet.gluon.block import Block, HybridBlock
 from tinynet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
 from tinynet.gluon.nn.basic import (

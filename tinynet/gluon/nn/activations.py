@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tinynet import nd
-from tinynet.errors import ShapeError
+from tinynet.core.errors import ShapeError
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.nn.layer import as_input
 from tinynet.gluon.planning import static

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from tinynet import nd
+from tinynet.core.window import whole_numbers
 from tinynet.gluon.block import Block, HybridBlock
 from tinynet.gluon.nn.layer import Weighted, as_input
 from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor
-from tinynet.window import whole_numbers
 
 
 class Dense(Weighted):

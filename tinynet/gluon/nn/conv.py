@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tinynet import ops
-from tinynet.errors import ShapeError
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Shape
+from tinynet.core.tape import state
+from tinynet.core.window import Sizes, Window, whole_numbers
 from tinynet.gluon.nn.layer import Weighted, as_images, as_input, from_images, require_layout
 from tinynet.gluon.planning import static
-from tinynet.primitive import Shape
-from tinynet.tape import state
 from tinynet.tensor import Tensor
-from tinynet.window import Sizes, Window, whole_numbers
 
 
 class Conv2D(Weighted):

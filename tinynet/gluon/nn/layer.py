@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import nd, ops
-from tinynet.errors import ShapeError
+from tinynet import nd
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Shape
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.parameter import Parameter
-from tinynet.primitive import Shape
 from tinynet.tensor import Tensor, as_tensor
 
 

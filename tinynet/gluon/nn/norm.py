@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from tinynet import hybrid, ops
-from tinynet.errors import ShapeError
+from tinynet import plans
+from tinynet.core import ops
+from tinynet.core.errors import ShapeError
+from tinynet.core.tape import Mode, state
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.nn.layer import as_input
 from tinynet.gluon.parameter import Parameter
 from tinynet.gluon.planning import static
-from tinynet.tape import Mode, state
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import axes_of, axis_of
 
@@ -87,7 +88,7 @@ class BatchNorm(Normalization):
         with Mode(recording=False):
             for param, batch in (self.running_mean, mean), (self.running_var, variance):
                 moved = self.momentum * param.data() + (1 - self.momentum) * batch.reshape(-1)
-                hybrid.assign(param.data(), moved)
+                plans.assign(param.data(), moved)
         return ops.normalize(x, mean, 1 / (variance + self.epsilon).sqrt(), gamma, beta)
 
     def _settings(self) -> str:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from tinynet import nd, ops
+from tinynet import nd
+from tinynet.core import ops
+from tinynet.core.window import Sizes, Window
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.nn.layer import as_images, from_images, require_layout
 from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.window import Sizes, Window
 
 
 class Pooling(HybridBlock):

@@ -1,15 +1,13 @@
 """Blocks in a row."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from tinynet.core.tape import state
 from tinynet.gluon.block import Block, HybridBlock
 from tinynet.gluon.planning import static
-from tinynet.tape import state
 
 
 class Sequential(Block):

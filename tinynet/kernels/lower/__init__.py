@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from tinynet import ops
-from tinynet.graph import Graph, Step
+from tinynet.core import ops
+from tinynet.core.graph import Graph, Step
+from tinynet.core.op import Op
 from tinynet.kernels.lower import conv, matmul, normalize, numbers, pointwise, pool, reduce, shape
 from tinynet.kernels.lower.builder import Builder
-from tinynet.primitive import Op
 
 # A rule adds the calls for one step. If it returns False, the step is left to the op's reference.
 RULES: dict[Op, Callable[[Builder, Step], bool | None]] = {
@@ -53,5 +53,6 @@ def lower(builder: Builder, graph: Graph) -> None:
         fits = step.op in OTHER_DTYPES or all(
             x.dtype == "float32" for x in (*step.inputs, step.output)
         )
+        fits = fits and ("window" not in step.settings or len(step.output.shape) == 4)
         if not fits or step.op not in RULES or RULES[step.op](builder, step) is False:
             builder.call_reference(step)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.graph import Graph, Step, Value
+from tinynet.core.graph import Graph, Step, Value
 from tinynet.kernels import layouts
 from tinynet.kernels.calls import Axis, Buffer, Call, Ref, Special
 from tinynet.kernels.native import moves, runner

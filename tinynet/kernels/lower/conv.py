@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step
+from tinynet.core import ops
+from tinynet.core.graph import Step
 from tinynet.kernels.calls import Ref
 from tinynet.kernels.lower import geometry, matmul, winograd
 from tinynet.kernels.lower.builder import CONTINUING, Builder, grid, vectors

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinynet.graph import Step, Value
+from tinynet.core.graph import Step, Value
+from tinynet.core.window import Pair, Window
 from tinynet.kernels.calls import Ref
 from tinynet.kernels.lower import matmul
 from tinynet.kernels.lower.builder import Builder, grid, vectors
 from tinynet.kernels.native.cpu import LANES
-from tinynet.window import Pair, Window
 
 
 @dataclass(frozen=True)

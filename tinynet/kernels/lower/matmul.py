@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32
 from tinynet.kernels.calls import Axis, Ref
 from tinynet.kernels.lower.builder import CONTINUING, LATER_ARGUMENTS, Builder, grid, vectors
 from tinynet.kernels.lower.pointwise import Expression
@@ -16,7 +17,6 @@ from tinynet.kernels.lower.reduce import add_parts
 from tinynet.kernels.native import matmul as native
 from tinynet.kernels.native import moves
 from tinynet.kernels.native.cpu import FREE_MASKS, LANES, REGISTERS
-from tinynet.primitive import FLOAT32
 
 # A tile's height for each width in vectors. It must fit the registers, with room for the operands.
 TILE_ROWS = {1: 8, 2: 8, 3: 8} if REGISTERS == 32 else {1: 8, 2: 6, 3: 4}

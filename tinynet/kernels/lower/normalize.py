@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step
+from tinynet.core import ops
+from tinynet.core.graph import Step
+from tinynet.core.op import FLOAT32
 from tinynet.kernels import layouts
 from tinynet.kernels.lower.builder import CONTINUING, FLAG, Builder, vectors
 from tinynet.kernels.lower.reduce import across_rows
 from tinynet.kernels.native import moments, numbers, softmax
-from tinynet.primitive import FLOAT32
 
 MODES = {
     ops.softmax: softmax.SOFTMAX,

@@ -1,6 +1,6 @@
 """Conversions between dtypes, and checks on values."""
 
-from tinynet.graph import Step
+from tinynet.core.graph import Step
 from tinynet.kernels.lower.builder import FLAG, Builder, vectors
 from tinynet.kernels.lower.pointwise import lower_pointwise
 from tinynet.kernels.native import numbers

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32, Op, Shape
 from tinynet.kernels import layouts
 from tinynet.kernels.calls import Ref
 from tinynet.kernels.lower.builder import LATER_ARGUMENTS, Builder, vectors
 from tinynet.kernels.native import pointwise as native
 from tinynet.kernels.native.cpu import LANES
 from tinynet.kernels.native.simd import Constant
-from tinynet.primitive import FLOAT32, Op, Shape
 
 NO_VECTOR_FORM = {ops.sin, ops.cos, ops.remainder, ops.floor_divide}
 SUPPORTED = {*ops.FORMULAS, ops.broadcast_to, ops.cast} - NO_VECTOR_FORM

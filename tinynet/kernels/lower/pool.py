@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32
+from tinynet.core.window import Pair, Window
 from tinynet.kernels.lower.builder import Builder, vectors
 from tinynet.kernels.native import pool
-from tinynet.primitive import FLOAT32
-from tinynet.window import Pair, Window
 
 UNROLLED = (1, 4, 9)  # list lengths that get a kernel of their own
 

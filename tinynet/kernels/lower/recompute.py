@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tinynet import ops
-from tinynet.graph import Graph, Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Graph, Step, Value
 from tinynet.kernels.lower.pointwise import SLOW, SUPPORTED
 
 CHEAP = SUPPORTED - SLOW

@@ -9,8 +9,9 @@ from itertools import groupby
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32, Shape
 from tinynet.kernels import layouts
 from tinynet.kernels.calls import Axis, Ref
 from tinynet.kernels.lower.builder import CONTINUING, FLAG, LATER_ARGUMENTS, Builder, vectors
@@ -19,7 +20,6 @@ from tinynet.kernels.native import reduce as native
 from tinynet.kernels.native.cpu import LANES
 from tinynet.kernels.native.reduce import ADD, MAXIMUM, MINIMUM
 from tinynet.kernels.native.simd import Constant
-from tinynet.primitive import FLOAT32, Shape
 
 # Which runs are reduced.
 ALL, FIRST, MIDDLE, LAST = [True], [True, False], [False, True, False], [False, True]

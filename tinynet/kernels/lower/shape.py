@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
+from tinynet.core.op import FLOAT32, INT32, INT64, Spec
 from tinynet.kernels import layouts
 from tinynet.kernels.calls import Ref
 from tinynet.kernels.lower.builder import FLAG, Builder, grid, vectors
 from tinynet.kernels.native import moves
 from tinynet.kernels.native.cpu import LANES
-from tinynet.primitive import FLOAT32, INT32, INT64, Spec
 
 WHOLE_AXIS = (None, None, None)
 MOST_POSITIONS = 2**24  # bounds the time and memory that planning a move takes

@@ -8,9 +8,9 @@ a 2x2 block equal again, which is enough for the usual pooling; elsewhere it mus
 from collections import defaultdict
 from enum import IntEnum
 
-from tinynet import ops
-from tinynet.graph import Graph, Value
-from tinynet.window import Window
+from tinynet.core import ops
+from tinynet.core.graph import Graph, Value
+from tinynet.core.window import Window
 
 HALVING = Window((2, 2), (2, 2))
 CHOOSERS = (ops.max_pool, ops.reduce_max, ops.reduce_min, ops.argmax, ops.argmin)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots
 
-from tinynet import ops
-from tinynet.graph import Step, Value
+from tinynet.core import ops
+from tinynet.core.graph import Step, Value
 from tinynet.kernels.calls import Axis, Ref
 from tinynet.kernels.lower import geometry, matmul
 from tinynet.kernels.lower.builder import CONTINUING, FLAG, Builder, grid, vectors

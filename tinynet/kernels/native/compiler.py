@@ -25,7 +25,7 @@ def fingerprint() -> str:
     """A hash of all that goes into any kernel. Numba itself watches only the kernel's own file."""
     package = Path(__file__).parents[2]
     sources = [*sorted(Path(__file__).parent.glob("*.py")), package / "optimizer.py"]
-    sources += [package / "ops" / name for name in ("elementwise.py", "norm.py")]
+    sources += [package / "core/ops" / name for name in ("elementwise.py", "norm.py")]
     settings = cpu.FEATURES, cpu.CONFIG.CPU_NAME, cpu.CONFIG.BOUNDSCHECK, numba.__version__
     return hashlib.sha256(
         b"".join(map(Path.read_bytes, sources)) + repr(settings).encode()
@@ -52,7 +52,7 @@ class Kernel:
         start = time.perf_counter()
         try:
             self.compiled = numba.cfunc(signature, cache=True, error_model="numpy")(variant)
-        except (RuntimeError, OSError):  # there is no folder to write the cache in, or it is full
+        except RuntimeError, OSError:  # there is no folder to write the cache in, or it is full
             self.compiled = numba.cfunc(signature, error_model="numpy")(variant)
         self.address: Any = self.compiled.address
         if not self.compiled.cache_hits:

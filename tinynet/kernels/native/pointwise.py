@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tinynet import ops
+from tinynet.core import ops
 from tinynet.kernels.native.cpu import LANES
 from tinynet.kernels.native.lanes import Integer, Pointer, Vector
 from tinynet.kernels.native.simd import (

@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import pixels, rng
-from tinynet.errors import ShapeError
+from tinynet.core import rng
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import FLOAT32
+from tinynet.core.tape import state
 from tinynet.gluon.block import Block
 from tinynet.gluon.data.batchify import adopt, values
 from tinynet.gluon.data.sampler import check_count
+from tinynet.image import pixels
 from tinynet.kernels import memory
-from tinynet.primitive import FLOAT32
-from tinynet.tape import state
 from tinynet.tensor import Tensor
 
 Twin = Callable[[np.ndarray], np.ndarray]

@@ -1,0 +1,88 @@
+"""What an op is: a NumPy reference, a shape rule and gradient rules, declared once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, ...]
+Array = Any  # a NumPy array or a Tensor: ops take both, and return what they were given
+Rule = Callable[..., Any]
+
+OPS: dict[str, Op] = {}
+
+
+class Spec(NamedTuple):
+    """An array without its values."""
+
+    shape: Shape
+    dtype: np.dtype
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op:
+    """One operation. Arrays are passed by position, and settings by keyword.
+
+    reference: computes the result from NumPy arrays.
+    infer: validates the inputs and returns the result's Spec. Without it, the reference does both.
+    rules: per input, `rule(grad, output, *inputs, **settings)` written in other ops, or None where
+        no gradient flows. A single function in place of the tuple returns all gradients at once.
+    reads: the values that the rules use, which the tape must keep: "inputs", "indices" (all inputs
+        but the first) or "output". For the rest, the rules get a Spec.
+    composite: the reference is itself written in ops, so running it on Tensors differentiates it.
+    views: the reference may return a view of its first input.
+    formula: for a pointwise op, its arithmetic, which kernels run on vectors in place of arrays.
+    increasing: a larger input never gives a smaller result, so it may follow max pooling.
+    cost: the multiply-adds that NumPy could do in the time that it takes for one cell of this; or
+        `cost(output, *inputs, **settings)` for the whole op. Kernels take the ops that cost enough.
+    """
+
+    name: str
+    reference: Callable[..., Any]
+    infer: Callable[..., Spec] | None
+    rules: tuple[Rule | None, ...] | Rule = ()
+    reads: tuple[str, ...] = ("inputs",)
+    composite: bool = False
+    views: bool = False
+    formula: Callable[..., Any] | None = None
+    increasing: bool = False
+    cost: int | Callable[..., int] = 4
+
+    def __post_init__(self) -> None:
+        OPS[self.name] = self
+
+    def __call__(self, *inputs: Array, **settings: Any) -> Array:
+        for x in inputs:
+            if hasattr(x, "_apply"):
+                return x._apply(self, inputs, settings)
+        return self.reference(*inputs, **settings)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def spec(self, *inputs: Any, **settings: Any) -> Spec:
+        """The result's shape and dtype, from those of the inputs alone."""
+        if self.infer:
+            return self.infer(*inputs, **settings)
+        blanks = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in inputs]
+        result = self.reference(*blanks, **settings)
+        return Spec(result.shape, result.dtype)
+
+
+FLOAT32, INT32, INT64 = np.dtype("float32"), np.dtype("int32"), np.dtype("int64")
+
+
+def common_dtype(*inputs: Any) -> np.dtype:
+    """NumPy's promotion, except that integers never widen a float."""
+    first = inputs[0].dtype
+    for x in inputs:
+        if x.dtype != first:
+            floats = [x.dtype for x in inputs if x.dtype.kind == "f"]
+            return np.result_type(*(floats or [x.dtype for x in inputs]))
+    return first
+
+
+def float_dtype(*inputs: Any) -> np.dtype:
+    dtype = common_dtype(*inputs)
+    return dtype if dtype.kind == "f" else FLOAT32

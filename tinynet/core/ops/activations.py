@@ -1,0 +1,1 @@
+"""Activations that count as one op, with their derivatives."""

@@ -1,0 +1,1 @@
+"""Fixed linear maps along the spatial axes: upsampling, adaptive pooling, reflection."""

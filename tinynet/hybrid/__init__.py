@@ -1,6 +1,0 @@
-"""Run a block's code once without values, and from then on run what it did as one plan."""
-
-from tinynet.hybrid.planner import Planner, invalidate_plans
-from tinynet.hybrid.tracing import Trace, assign, stand_in, trace
-
-__all__ = ["Planner", "Trace", "assign", "invalidate_plans", "stand_in", "trace"]
