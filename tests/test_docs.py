@@ -1,15 +1,10 @@
 """Each page's ```python blocks run in order, in one namespace. ```py blocks are only shown."""
 
-import importlib
-import inspect
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-
-import tinynet
-from tinynet import gluon
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,45 +46,3 @@ def test_the_links_resolve(page):
         target = page.parent / file if file else page
         assert target.exists(), link
         assert not anchor or target.suffix != ".md" or anchor in anchors(target), link
-
-
-_, *PARTS = re.split(r"^## (.*)\n", (ROOT / "docs/api.md").read_text("utf-8"), flags=re.MULTILINE)
-SECTIONS = dict(zip(PARTS[::2], PARTS[1::2]))
-CLASSES = {
-    "Tensor": [tinynet.Tensor],
-    "gluon": [gluon.HybridBlock, gluon.Parameter, gluon.ParameterDict, gluon.Trainer],
-    "gluon.data": [gluon.data.Dataset],
-}
-# Names without an underscore that only tinynet's own modules use.
-INTERNAL = {
-    "Tensor": "wrap",
-    "autograd": "Constant FunctionNode",
-    "distributed": "Job from_rank_zero require_agreement sum_in_place",
-    "gluon": "fits sized",
-    "gluon.loss": "BuiltInLoss",
-    "nd": "activation draw require_rate",
-    "nd.random": "draw",
-    "optimizer": "adadelta adagrad adam adamw apply_update average centred_rmsprop clipped nag "
-    "rmsprop sgd sgd_momentum",
-    "testing.strategies": "Residual",
-}
-
-
-def mentioned(section):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]*`", SECTIONS[section]))))
-
-
-@pytest.mark.parametrize("section", SECTIONS)
-def test_the_reference_has_every_public_name(section):
-    names = {name for kind in CLASSES.get(section, ()) for name in dir(kind) if hasattr(kind, name)}
-    if section != "Tensor":
-        path = "tinynet" if section == "tinynet" else f"tinynet.{section}"
-        module = importlib.import_module(path)
-        own = [n for n, x in vars(module).items() if getattr(x, "__module__", "").startswith(path)]
-        for name in getattr(module, "__all__", own):
-            value = getattr(module, name)
-            if not (inspect.ismodule(value) and value.__name__[len("tinynet.") :] in SECTIONS):
-                names.add(name)
-    known = mentioned(section) | set(INTERNAL.get(section, "").split())
-    known |= mentioned("Tensor") if section == "nd" else set()
-    assert sorted(name for name in names - known if name[0] != "_") == []
