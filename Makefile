@@ -1,42 +1,42 @@
-# Each target sets up what it needs in .venv. `make test PYTHON=python3.13 VENV=.venv313` uses another.
-PYTHON ?= python3
+# Each target sets up what it needs in .venv. `make test PYTHON=python3.15 VENV=.venv315` uses
+# another Python, and ARGS go to pytest. On Windows, make.bat has `demo` and `test`.
 VENV ?= .venv
 BIN = $(VENV)/bin
 # Two test workers fill two cores already, and idle BLAS threads spin.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test lint coverage versions installs
+.PHONY: demo test lint coverage api installs ports plain dev
 
-demo: $(VENV)/.installed
+demo: plain
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.installed-dev
+test: dev
 	$(PYTEST) $(ARGS)
 
-lint: $(VENV)/.installed-dev
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-coverage: $(VENV)/.installed-dev
+coverage: dev
 	$(PYTEST) --cov $(ARGS)
 
-# The tests on the oldest and newest Python and NumPy, and without Numba.
-versions:
-	.ci/versions $(ARGS)
+# The API reference, from the docstrings.
+api: dev
+	$(BIN)/pdoc --output-directory build/api tinynet tinynet.testing.strategies
 
-# A wheel, an sdist and a git install each train the README's net in a clean environment.
-installs:
-	PYTHON=$(PYTHON) .ci/installs
+# A wheel, an sdist and a git URL each train the README's net in a clean environment.
+installs: plain
+	.ci/installs $(BIN)/python
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+# The tests as on ARM Linux and on Windows, under emulation.
+ports: plain
+	HOST_PYTHON=$(BIN)/python .ci/emulate arm -m pytest -q $(ARGS)
+	HOST_PYTHON=$(BIN)/python .ci/emulate windows -m pytest -q $(ARGS)
 
-$(VENV)/.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
-	touch $@
+plain:
+	@.ci/environment $(VENV)
 
-$(VENV)/.installed-dev: setup.cfg | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
-	touch $@ $(VENV)/.installed
+dev:
+	@.ci/environment $(VENV) dev
