@@ -1,7 +1,7 @@
 """Which rows and columns of a traced graph's input its later values depend on.
 
-Rows and columns are followed apart, as axis -2 and axis -1. A value with under three axes has
-been flattened, and counts as a single cell.
+Rows and columns are followed apart, as axis -2 and axis -1, and a volume's depth as axis -3. A
+value with under three axes has been flattened, and counts as a single cell.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from tinynet.core.graph import Step, Value
 from tinynet.core.window import Window
 
 SLIDING = (ops.conv, ops.max_pool, ops.avg_pool)
-CELLWISE = {*ops.FORMULAS, ops.cast, ops.stop_gradient, ops.broadcast_to}
+IN_PLACE = (ops.cast, ops.stop_gradient, ops.broadcast_to)
 
 
 class Links(NamedTuple):
@@ -40,7 +40,7 @@ Fields = dict[Value, list[Field] | None]  # per image axis; None where it cannot
 
 
 def image_axes(x: Any) -> tuple[int, ...]:
-    return {3: (-1,), 4: (-2, -1)}.get(len(x.shape), ())
+    return {3: (-1,), 4: (-2, -1), 5: (-3, -2, -1)}.get(len(x.shape), ())
 
 
 def _side(x: Value, axis: int) -> int:
@@ -57,6 +57,12 @@ def _links(step: Step, x: Value, axis: int) -> Links | None:
     """How the step's output reads its input `x`. None if rows or columns are rearranged."""
     op, how, y = step.op, step.settings, step.output
     n, m, rank = _side(x, axis), _side(y, axis), len(x.shape)
+    if ("maps" in how or "window" in how) and rank + axis < 2:
+        return None  # by now, this axis counts channels or examples
+    if op is ops.resample:
+        axis_map = how["maps"][axis]
+        stride = Fraction(1) if isinstance(axis_map, ops.Border) else Fraction(n, m)
+        return Links(axis_map.terms.targets, axis_map.sources, stride)
     if op in SLIDING and x not in step.inputs[1:]:
         return window_links(how["window"], x.shape[2:], axis)
     if op is ops.conv_dx and x not in step.inputs[1:]:
@@ -70,20 +76,24 @@ def _links(step: Step, x: Value, axis: int) -> Links | None:
         owners = np.concatenate([np.full(part.shape[axis], part is x) for part in step.inputs])
         return Links(np.flatnonzero(owners), np.resize(np.arange(n), owners.sum()), Fraction(1))
     if op is ops.reshape:
-        stays = n == m and x.shape[-1] == y.shape[-1]
+        stays = x.shape[axis:] == y.shape[axis:]
     elif op is ops.transpose:
         stays = how["axes"][axis] == rank + axis
     elif "axes" in how:  # a reduction
-        stays = how.get("keepdims", True) or all(a < rank - 2 for a in how["axes"])
+        stays = how.get("keepdims", True) or all(a < rank + min(axis, -2) for a in how["axes"])
     else:
-        stays = op in CELLWISE or how.get("axis", rank + axis) != rank + axis
+        stays = _cellwise(step) or how.get("axis", rank + axis) != rank + axis
     return _in_place(n, m) if stays else None
+
+
+def _cellwise(step: Step) -> bool:
+    return step.op.formula is not None or step.op in IN_PLACE
 
 
 def _cell_for_cell(step: Step, x: Value) -> bool:
     """The commonest case, in which there is nothing to work out."""
     flat = len(x.shape) < 3 and len(step.output.shape) < 3
-    return flat or (step.op in CELLWISE and x.shape == step.output.shape)
+    return flat or (_cellwise(step) and x.shape == step.output.shape)
 
 
 def _in_place(n: int, m: int) -> Links:
@@ -195,8 +205,7 @@ def arithmetic(window: Window, size: Sequence[int], axis: int) -> str:
     """
     n, stride, count = size[axis], window.strides[axis], window.output(size)[axis]
     before, after = window.pads(size)[axis]
-    padding = f"2*{before}" if before == after else f"{before} + {after}"
-    slack = f"({n} + {padding} - {_span(window, axis)})"
+    slack = f"({n} + {_padding(before, after, '+')} - {_span(window, axis)})"
     if window.ceil_mode and count > (n + before + after - window.span[axis]) // stride + 1:
         return f"ceil({slack}/{stride}) + 1 = {count}"
     return f"{slack}//{stride} + 1 = {count}"
@@ -207,8 +216,12 @@ def transposed_arithmetic(window: Window, size: Sequence[int], made: int, axis: 
     if window.padding is None:
         return f"{n}*{stride} = {made}"
     extra = made - window.input(size)[axis]
-    text = f"({n} - 1)*{stride} - 2*{window.padding[axis]} + {_span(window, axis)}"
+    text = f"({n} - 1)*{stride} - {_padding(*window.padding[axis], '-')} + {_span(window, axis)}"
     return f"{text} + {extra} = {made}" if extra else f"{text} = {made}"
+
+
+def _padding(before: int, after: int, sign: str) -> str:
+    return f"2*{before}" if before == after else f"{before} {sign} {after}"
 
 
 def _span(window: Window, axis: int) -> str:

@@ -1,20 +1,24 @@
-"""All the arithmetic of a window that slides over an image."""
+"""All the arithmetic of a window that slides over a sequence, an image or a volume."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from tinynet.core.errors import ShapeError
+from tinynet.core.op import Shape
 
-Pair = tuple[int, int]
-Sizes = int | Sequence[int]
+type Pair = tuple[int, int]
+type Sizes = int | Sequence[int]
+type Pads = int | str | Sequence[Sizes]
+
+AXIS_NAMES = ("depth", "height", "width")
 
 
-def whole_numbers(name: str, value: Any, count: int = 1, least: int = 1) -> tuple[int, ...]:
+def whole_numbers(name: str, value: object, count: int = 1, least: int = 1) -> Shape:
     """Read one int, or one per axis, as `count` ints."""
     values = tuple(value) if isinstance(value, tuple | list) else (value,) * count
     if len(values) != count or not all(isinstance(v, Integral) and int(v) >= least for v in values):
@@ -23,128 +27,126 @@ def whole_numbers(name: str, value: Any, count: int = 1, least: int = 1) -> tupl
     return tuple(map(int, values))
 
 
+def _padding(padding: Pads, axes: int) -> tuple[Pair, ...] | None:
+    if isinstance(padding, str):
+        if padding not in ("same", "valid"):
+            raise ValueError(f"padding must be ints, 'same' or 'valid', got {padding!r}")
+        return None if padding == "same" else ((0, 0),) * axes
+    if not isinstance(padding, tuple | list) or len(padding) != axes:
+        padding = whole_numbers("padding", padding, axes, least=0)
+    ends = [whole_numbers("padding", both, 2, least=0) for both in padding]
+    return tuple((before, after) for before, after in ends)
+
+
+def _by(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes))
+
+
 @dataclass(frozen=True)
 class Window:
-    """A window's size and movement, as (height, width) pairs. Padding None means "same".
+    """A window's size and movement, with an entry for each of 1, 2 or 3 spatial axes.
+
+    An entry of `padding` is (before, after). Padding None means "same".
 
     >>> Window.of(3, strides=2, padding=1).output((8, 8))
     (4, 4)
+    >>> Window.of((3,), padding=[(2, 0)]).output((8,))
+    (8,)
     """
 
-    kernel: Pair
-    strides: Pair = (1, 1)
-    padding: Pair | None = (0, 0)
-    dilation: Pair = (1, 1)
+    kernel: Shape
+    strides: Shape = (1, 1)
+    padding: tuple[Pair, ...] | None = ((0, 0), (0, 0))
+    dilation: Shape = (1, 1)
     ceil_mode: bool = False
 
-    @staticmethod
+    @classmethod
     def of(
+        cls,
         kernel: Sizes,
         strides: Sizes = 1,
-        padding: Sizes | str = 0,
+        padding: Pads = 0,
         dilation: Sizes = 1,
         ceil_mode: bool = False,
-        axes: int = 2,
-    ) -> Window:
-        """Validate a layer's arguments. A 1-D window is a 2-D one of height 1."""
+        axes: int | None = None,
+    ) -> Self:
+        """Validate a layer's arguments. Unless given, `axes` is the kernel's length, or 2."""
+        axes = axes or (len(kernel) if isinstance(kernel, tuple | list) else 2)
+        if not 1 <= axes <= len(AXIS_NAMES):
+            raise ValueError(f"a window has 1, 2 or 3 axes, got the size {kernel!r}")
+        return cls(
+            whole_numbers("the window size", kernel, axes),
+            whole_numbers("strides", strides, axes),
+            _padding(padding, axes),
+            whole_numbers("dilation", dilation, axes),
+            bool(ceil_mode),
+        )
 
-        def pair(name: str, value: Any, least: int = 1) -> Pair:
-            *_, height, width = least, *whole_numbers(name, value, axes, least)
-            return height, width
+    @property
+    def padding_argument(self) -> Pads:
+        """The padding as a layer takes it: "same", or one int for an axis whose ends are equal."""
+        if self.padding is None:
+            return "same"
+        return tuple(ends[0] if ends[0] == ends[1] else ends for ends in self.padding)
 
-        if isinstance(padding, str):
-            if padding not in ("same", "valid"):
-                raise ValueError(f"padding must be ints, 'same' or 'valid', got {padding!r}")
-            pads = None if padding == "same" else (0, 0)
-        else:
-            pads = pair("padding", padding, least=0)
-        size, steps = pair("the window size", kernel), pair("strides", strides)
-        return Window(size, steps, pads, pair("dilation", dilation), bool(ceil_mode))
-
-    def describe(self, axes: int = 2) -> str:
-        padding = self.padding[-axes:] if self.padding else "same"
-        text = f"size={self.kernel[-axes:]}, strides={self.strides[-axes:]}, padding={padding}"
-        text += f", dilation={self.dilation[-axes:]}" if self.dilation != (1, 1) else ""
+    def describe(self) -> str:
+        """The settings, as a layer prints them."""
+        text = f"size={self.kernel}, strides={self.strides}, padding={self.padding_argument}"
+        text += f", dilation={self.dilation}" if max(self.dilation) > 1 else ""
         return text + ", ceil_mode=True" * self.ceil_mode
 
     @cached_property
-    def span(self) -> Pair:
-        """The rows and columns from the window's first cell to its last."""
-        height, width = (d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation))
-        return height, width
+    def span(self) -> Shape:
+        """Per axis, the distance from the window's first cell to its last, both included."""
+        return tuple([d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilation)])
 
-    def pads(self, size: Sequence[int]) -> tuple[Pair, Pair]:
-        """The padding as ((top, bottom), (left, right)). "same" puts an odd cell at the end."""
+    def pads(self, size: Sequence[int]) -> tuple[Pair, ...]:
+        """Per axis, the padding (before, after). "same" puts an odd cell at the end."""
         if self.padding is not None:
-            return (self.padding[0], self.padding[0]), (self.padding[1], self.padding[1])
-        rows, columns = (
+            return self.padding
+        totals = [
             max((-(-n // s) - 1) * s + span - n, 0)
             for n, s, span in zip(size, self.strides, self.span)
-        )
-        return (rows // 2, rows - rows // 2), (columns // 2, columns - columns // 2)
+        ]
+        return tuple([(total // 2, total - total // 2) for total in totals])
 
-    def output(self, size: Sequence[int]) -> Pair:
-        """How many windows fit down and across an image of this size."""
+    def output(self, size: Sequence[int]) -> Shape:
+        """How many windows fit along each axis of an input of this size."""
         counts = []
         for n, (before, after), s, span in zip(size, self.pads(size), self.strides, self.span):
             slack = n + before + after - span
             if n < 1 or slack < 0:
-                least = [max(k - 2 * p, 1) for k, p in zip(self.span, self.padding or self.span)]
-                raise ShapeError(
-                    f"a {self.span[0]}x{self.span[1]} window does not fit a {size[0]}x{size[1]} "
-                    f"input, which must be at least {least[0]}x{least[1]}. Add padding, use a "
-                    "smaller window, or shrink the image less in earlier layers"
-                )
+                raise self._too_small(size)
             count = slack // s + 1
             # ceil_mode adds a partial window, unless it would start beyond the data.
             counts.append(count + (self.ceil_mode and slack % s > 0 and count * s < n + before))
-        return counts[0], counts[1]
+        return tuple(counts)
 
-    def input(self, output: Sequence[int], extra: Pair = (0, 0)) -> Pair:
+    def _too_small(self, size: Sequence[int]) -> ShapeError:
+        room = self.span if self.padding is None else map(sum, self.padding)
+        least = [max(span - padding, 1) for span, padding in zip(self.span, room)]
+        return ShapeError(
+            f"a {_by(self.span)} window does not fit a {_by(size)} input, which must be at least "
+            f"{_by(least)}. Add padding, use a smaller window, or shrink the image less in "
+            "earlier layers"
+        )
+
+    def input(self, output: Sequence[int], extra: Sequence[int] = (0, 0, 0)) -> Shape:
         """The size that a transposed convolution makes from `output`, plus `extra` cells."""
         if self.padding is None:
-            return output[0] * self.strides[0], output[1] * self.strides[1]
-        height, width = (
-            (n - 1) * s - 2 * p + span + more
-            for n, s, p, span, more in zip(output, self.strides, self.padding, self.span, extra)
-        )
-        return height, width
+            return tuple([n * s for n, s in zip(output, self.strides)])
+        axes = zip(output, self.strides, self.padding, self.span, extra)
+        return tuple([(n - 1) * s - sum(ends) + span + more for n, s, ends, span, more in axes])
 
-    def margins(self, size: Sequence[int]) -> tuple[Pair, Pair]:
-        """How far the windows reach beyond the image: ((top, bottom), (left, right))."""
-        (top, bottom), (left, right) = (
+    def margins(self, size: Sequence[int]) -> tuple[Pair, ...]:
+        """Per axis, how far the windows reach beyond the input: (before, after)."""
+        axes = zip(size, self.pads(size), self.output(size), self.strides, self.span)
+        return tuple(
             (before, max((count - 1) * s + span - before - n, 0))
-            for n, (before, _), count, s, span in zip(
-                size, self.pads(size), self.output(size), self.strides, self.span
-            )
+            for n, (before, _), count, s, span in axes
         )
-        return (top, bottom), (left, right)
 
     def cells(self, size: Sequence[int], axis: int) -> np.ndarray:
-        """Per window along `axis`, the rows or columns that it reads. Some may be padding."""
+        """Per window along `axis`, the positions that it reads. Some may be padding."""
         starts = np.arange(self.output(size)[axis]) * self.strides[axis] - self.pads(size)[axis][0]
         return starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
-
-    def canvas(self, shape: Sequence[int], dtype: Any, fill: float = 0) -> tuple[Any, Any]:
-        """A filled NCHW array with room for the margins, and the view of the image inside it."""
-        *lead, height, width = shape
-        (top, bottom), (left, right) = self.margins((height, width))
-        padded = np.full((*lead, top + height + bottom, left + width + right), fill, dtype)
-        return padded, padded[..., top : top + height, left : left + width]
-
-    def over(self, padded: np.ndarray, output: Sequence[int]) -> np.ndarray:
-        """A view of every window on a canvas: (batch, channel, *kernel, *output)."""
-        *lead, row, column = padded.strides
-        steps = [
-            step * by
-            for pair in (self.dilation, self.strides)
-            for step, by in zip((row, column), pair)
-        ]
-        shape = (*padded.shape[:2], *self.kernel, *output)
-        return np.lib.stride_tricks.as_strided(padded, shape, (*lead, *steps))
-
-    def gather(self, x: np.ndarray, fill: float = 0) -> np.ndarray:
-        """Every window of `x`, laid out as `over` does, with `fill` as the padding."""
-        padded, inside = self.canvas(x.shape, x.dtype, fill)
-        inside[...] = x
-        return self.over(padded, self.output(x.shape[2:]))

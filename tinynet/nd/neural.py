@@ -65,12 +65,12 @@ def Convolution(
 ) -> Tensor:
     """What `Conv2D` computes, with weights that you supply."""
     w = as_tensor(weight)
-    if w.ndim != 4 or num_filter not in (None, len(w)):
+    if not 3 <= w.ndim <= 5 or num_filter not in (None, len(w)):
         raise ShapeError(
             f"expected a weight of shape ({num_filter or 'filters'}, channels, height, width), "
             f"got {w.shape}"
         )
-    window = Window.of(kernel or w.shape[2:], stride, pad, dilate)
+    window = Window.of(kernel or w.shape[2:], stride, pad, dilate, axes=w.ndim - 2)
     biases = [] if no_bias or bias is None else [bias]
     (groups,) = whole_numbers("num_group", num_group)
     return ops.conv(data, w, *biases, window=window, groups=groups)
@@ -93,8 +93,9 @@ def Pooling(
             f"got {pool_type!r} and {pooling_convention!r}"
         )
     x = as_tensor(data)
-    ops.require_images(x)
-    window = Window.of(kernel, stride, pad, ceil_mode=pooling_convention == "full")
+    axes = x.ndim - 2 if global_pool and 3 <= x.ndim <= 5 else None
+    window = Window.of(kernel, stride, pad, ceil_mode=pooling_convention == "full", axes=axes)
+    ops.require_images(x, len(window.kernel))
     window = Window.of(x.shape[2:]) if global_pool else window
     if pool_type == "max":
         return ops.max_pool(x, window=window)

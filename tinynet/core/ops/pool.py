@@ -1,110 +1,135 @@
-"""Max and average pooling, and the ops that send their gradients back."""
+"""Max and average pooling, and the ops that send their gradients back.
 
+The references pool one axis at a time, so a wide window costs the sum of its sides.
+"""
+
+import math
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from tinynet.core.op import INT32, Op, Spec, float_dtype
-from tinynet.core.ops.conv import require_images
-from tinynet.core.window import Pair, Window
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import INT32, Op, Shape, Spec, float_dtype
+from tinynet.core.ops.conv import Shaped, require_images
+from tinynet.core.ops.resample import Averaging, AxisMap, in_pieces, resample, transposed_maps
+from tinynet.core.window import Window
+
+_COST = 100
 
 
 def require_data_in_every_window(window: Window) -> None:
-    if window.padding and any(p >= k for p, k in zip(window.padding, window.kernel)):
+    if window.padding and any(max(ends) >= n for ends, n in zip(window.padding, window.span)):
         raise ValueError(
-            f"padding {window.padding} must be smaller than the window {window.kernel}, "
+            f"padding {window.padding_argument} must be smaller than the window {window.span}, "
             "or some windows would hold nothing but padding"
         )
 
 
-def _pooled(x: Any, window: Window, dtype: np.dtype) -> Spec:
-    require_images(x)
+def _real_cells(window: Window, size: Shape, axis: int) -> np.ndarray:
+    """`window.cells`, with the window's first real cell in place of padding."""
+    cells = window.cells(size, axis)
+    inside = (cells >= 0) & (cells < size[axis])
+    if not inside.any(1).all():
+        raise ShapeError(f"with {window.describe()}, some windows step over an input of {size}")
+    return np.where(inside, cells, cells[np.arange(len(cells)), inside.argmax(1), None])
+
+
+def _pooled(x: Shaped, window: Window, dtype: np.dtype) -> Spec:
+    require_images(x, len(window.kernel))
     require_data_in_every_window(window)
+    for axis, dilation in enumerate(window.dilation):
+        if dilation > x.shape[2 + axis]:
+            _real_cells(window, x.shape[2:], axis)
     return Spec((*x.shape[:2], *window.output(x.shape[2:])), dtype)
 
 
-def _unpooled(g: Any, *winners: Any, size: Pair, **how: Any) -> Spec:
+def _unpooled(g: Shaped, *winners: Shaped, size: Shape, **how: object) -> Spec:
     return Spec((*g.shape[:2], *size), g.dtype)
 
 
-def _candidates(x: np.ndarray, window: Window) -> np.ndarray:
-    return window.gather(x, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
+def _lines(x: np.ndarray, axis: int) -> np.ndarray:
+    return np.ascontiguousarray(x.swapaxes(0, 2 + axis))
 
 
-def _over_cells(combine: np.ufunc, windows: np.ndarray) -> np.ndarray:
-    """Reduce each window. NumPy's own reduction is slow along such short axes."""
-    rows = reduce(combine, windows.transpose(2, 3, 0, 1, 4, 5))
-    return reduce(combine, rows[1:], rows[0].copy())
+def _max_pool(x: np.ndarray, window: Window) -> np.ndarray:
+    size = x.shape[2:]
+    for axis in range(len(size)):
+        cells, lines = _real_cells(window, size, axis), _lines(x, axis)
+        best = [lines[cells[piece]].max(1) for piece in in_pieces(cells, lines)]
+        x = np.concatenate(best).swapaxes(0, 2 + axis)
+    return np.ascontiguousarray(x)
 
 
 def _winners(x: np.ndarray, window: Window) -> np.ndarray:
-    """Where in its image each window's first maximum (or first NaN) is: row * width + column."""
-    height, width = size = x.shape[2:]
-    rows, columns = window.cells(size, 0), window.cells(size, 1)
-    windows = _candidates(x, window)
-    best = _over_cells(np.maximum, windows)
-    winners = np.zeros(best.shape, INT32)
-    for i, j in reversed(list(np.ndindex(window.kernel))):
-        row, column, value = rows[:, i, None], columns[:, j], windows[:, :, i, j]
-        inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-        wins = inside & ((value == best) | (value != value))
-        winners = np.where(wins, (row * width + column).astype(INT32), winners)
-    return winners
+    """The flat position, in its image, of each window's first maximum or first NaN."""
+    size = x.shape[2:]
+    places = np.broadcast_to(np.arange(math.prod(size), dtype=INT32).reshape(size), x.shape)
+    for axis in reversed(range(len(size))):  # the first of each row, then the first such row
+        cells, lines = _real_cells(window, size, axis), _lines(x, axis)
+        taps = np.concatenate([lines[cells[piece]].argmax(1) for piece in in_pieces(cells, lines)])
+        chosen = np.take_along_axis(cells, taps.reshape(len(cells), -1), 1)
+        chosen = chosen.reshape(taps.shape).swapaxes(0, 2 + axis)
+        x, places = (np.take_along_axis(a, chosen, 2 + axis) for a in (x, places))
+    return np.ascontiguousarray(places)
 
 
-def _flat_winners(winners: np.ndarray, size: Pair) -> np.ndarray:
-    images = np.arange(winners.shape[0] * winners.shape[1]).reshape(*winners.shape[:2], 1, 1)
-    return images * (size[0] * size[1]) + winners
+def _flat_winners(winners: np.ndarray, size: Shape) -> np.ndarray:
+    images = np.arange(math.prod(winners.shape[:2])).reshape(*winners.shape[:2], *[1] * len(size))
+    return images * math.prod(size) + winners
 
 
-def _max_unpool(g: np.ndarray, winners: np.ndarray, size: Pair, window: Window) -> np.ndarray:
-    dx = np.zeros(*_unpooled(g, size=size))
-    np.add.at(dx.reshape(-1), _flat_winners(winners, size).reshape(-1), g.reshape(-1))
-    return dx
+def _max_unpool(g: np.ndarray, winners: np.ndarray, size: Shape, window: Window) -> np.ndarray:
+    shape = _unpooled(g, size=size).shape
+    totals = np.bincount(_flat_winners(winners, size).ravel(), g.ravel(), math.prod(shape))
+    return totals.astype(g.dtype).reshape(shape)
 
 
-def divisors(window: Window, size: Pair, count_pad: bool) -> np.ndarray:
-    """How many cells each window averages. The overhang that ceil_mode adds never counts."""
-    counts = []
-    for axis, (before, after) in enumerate(window.pads(size)):
-        low, high = (-before, size[axis] + after) if count_pad else (0, size[axis])
-        cells = window.cells(size, axis)
-        counts.append(((cells >= low) & (cells < high)).sum(1))
-    return np.outer(*counts)
+def averaging_maps(window: Window, size: Shape, count_pad: bool) -> tuple[AxisMap, ...]:
+    """The maps with which `resample` is average pooling of an input of this size."""
+    axes = zip(window.kernel, window.strides, window.pads(size), window.dilation)
+    sides = [Window((k,), (s,), (ends,), (d,), window.ceil_mode) for k, s, ends, d in axes]
+    return tuple(
+        Averaging(n, count, side, count_pad)
+        for n, count, side in zip(size, window.output(size), sides)
+    )
+
+
+def divisors(window: Window, size: Shape, count_pad: bool) -> np.ndarray:
+    """How many cells each window averages."""
+    maps = averaging_maps(window, size, count_pad)
+    return reduce(np.multiply.outer, [np.rint(1 / m.weights[m.starts[:-1]]) for m in maps])
 
 
 def _avg_pool(x: np.ndarray, window: Window, count_pad: bool) -> np.ndarray:
-    totals = window.gather(x).sum((2, 3), float_dtype(x))
-    return totals / divisors(window, x.shape[2:], count_pad).astype(totals.dtype)
+    maps = averaging_maps(window, x.shape[2:], count_pad)
+    return resample.reference(x, maps).astype(float_dtype(x), copy=False)
 
 
-def _avg_unpool(g: np.ndarray, size: Pair, window: Window, count_pad: bool) -> np.ndarray:
-    padded, dx = window.canvas(*_unpooled(g, size=size))
-    windows = window.over(padded, g.shape[2:])
-    shares = g / divisors(window, size, count_pad).astype(g.dtype)
-    for i, j in np.ndindex(window.kernel):
-        windows[:, :, i, j] += shares
-    return np.ascontiguousarray(dx)
+def _avg_unpool(g: np.ndarray, size: Shape, window: Window, count_pad: bool) -> np.ndarray:
+    return resample.reference(g, transposed_maps(averaging_maps(window, size, count_pad)))
 
 
 max_pool = Op(
     "max_pool",
-    lambda x, window: _over_cells(np.maximum, _candidates(x, window)),
+    _max_pool,
     lambda x, window: _pooled(x, window, x.dtype),
     (
         lambda g, y, x, window: max_unpool(
             g, pool_winners(x, window=window), size=x.shape[2:], window=window
         ),
     ),
+    cost=_COST,
 )
-pool_winners: Op = Op("pool_winners", _winners, lambda x, window: _pooled(x, window, INT32))
+pool_winners: Op = Op(
+    "pool_winners", _winners, lambda x, window: _pooled(x, window, INT32), cost=_COST
+)
 max_unpool: Op = Op(
     "max_unpool",
     _max_unpool,
     _unpooled,
     (lambda h, dx, g, winners, size, window: pool_pick(h, winners, window=window), None),
     reads=("indices",),
+    cost=_COST,
 )
 pool_pick: Op = Op(
     "pool_pick",
@@ -122,6 +147,7 @@ avg_pool = Op(
     lambda x, window, count_pad: _pooled(x, window, float_dtype(x)),
     (lambda g, y, x, **how: avg_unpool(g, size=x.shape[2:], **how),),
     reads=(),
+    cost=_COST,
 )
 avg_unpool: Op = Op(
     "avg_unpool",
@@ -129,4 +155,5 @@ avg_unpool: Op = Op(
     _unpooled,
     (lambda h, dx, g, size, **how: avg_pool(h, **how),),
     reads=(),
+    cost=_COST,
 )

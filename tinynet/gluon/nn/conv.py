@@ -6,8 +6,8 @@ from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.core.tape import state
-from tinynet.core.window import Sizes, Window, whole_numbers
-from tinynet.gluon.nn.layer import Weighted, as_images, as_input, from_images, require_layout
+from tinynet.core.window import Pads, Sizes, Window, whole_numbers
+from tinynet.gluon.nn.layer import Weighted, as_input, require_layout
 from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor
 
@@ -33,7 +33,7 @@ class Conv2D(Weighted):
         channels: int,
         kernel_size: Sizes,
         strides: Sizes = 1,
-        padding: Sizes | str = 0,
+        padding: Pads = 0,
         dilation: Sizes = 1,
         groups: int = 1,
         layout: str | None = None,
@@ -61,23 +61,24 @@ class Conv2D(Weighted):
                 f"groups={self.groups} must divide the output channels ({self.channels}) "
                 f"and the input channels ({in_channels or 'not known yet'})"
             )
-        return (*self._channel_axes(in_channels), *self.window.kernel[-self.axes :])
+        return (*self._channel_axes(in_channels), *self.window.kernel)
 
     def _channel_axes(self, in_channels: int) -> Shape:
         return self.channels, in_channels // self.groups
 
     @static
     def forward(self, x: Tensor) -> Tensor:
-        x = as_images(as_input(x, self.weight), self.axes)
+        x = as_input(x, self.weight)
+        ops.require_images(x, self.axes)
         if not all(self.weight.shape):  # before it takes its shape from an input that is wrong
             self._check_size(x)
-        weight = as_images(self.weight.sized(self._weight_shape(x.shape[1])), self.axes)
-        return self._activate(from_images(self._convolve(x, weight), self.axes))
+        weight = self.weight.sized(self._weight_shape(x.shape[1]))
+        return self._activate(self._convolve(x, weight))
 
     def _check_size(self, x: Tensor) -> None:
-        _, channels, height, width = x.shape
+        channels, height, width = x.shape[1], x.shape[-2], x.shape[-1]
         short, long = sorted((channels, height))
-        picture = width in (1, 3) and short > 2 * width + 2 and long <= 2 * short
+        picture = self.axes == 2 and width in (1, 3) and short > 2 * width + 2 and long <= 2 * short
         earlier = state.trace.steps if state.trace else []
         if picture and not any("window" in step.settings for step in earlier):
             raise ShapeError(
@@ -92,13 +93,19 @@ class Conv2D(Weighted):
         return ops.conv(x, weight, *bias, window=self.window, groups=self.groups)
 
     def _settings(self) -> str:
-        return f"{self.channels}, {self.window.describe(self.axes)}, {self.activation or 'linear'}"
+        return f"{self.channels}, {self.window.describe()}, {self.activation or 'linear'}"
 
 
 class Conv1D(Conv2D):
     """Conv2D for (batch, channels, width) sequences."""
 
     axes = 1
+
+
+class Conv3D(Conv2D):
+    """Conv2D for (batch, channels, depth, height, width) volumes. Triples are in that order."""
+
+    axes = 3
 
 
 class Conv2DTranspose(Conv2D):
@@ -114,16 +121,15 @@ class Conv2DTranspose(Conv2D):
         channels: int,
         kernel_size: Sizes,
         strides: Sizes = 1,
-        padding: Sizes | str = 0,
+        padding: Pads = 0,
         output_padding: Sizes = 0,
         *args: Any,
         **options: Any,
     ) -> None:
         super().__init__(channels, kernel_size, strides, padding, *args, **options)
-        *_, rows, columns = 0, *whole_numbers("output_padding", output_padding, self.axes, least=0)
-        self.output_padding = rows, columns
-        limits = (1, 1) if padding == "same" else self.window.strides
-        if rows >= limits[0] or columns >= limits[1]:
+        self.output_padding = whole_numbers("output_padding", output_padding, self.axes, least=0)
+        limits = (1,) * self.axes if padding == "same" else self.window.strides
+        if any(extra >= limit for extra, limit in zip(self.output_padding, limits)):
             raise ValueError(
                 f"output_padding must be below the strides {strides}, and 0 with 'same' padding; "
                 f"got {output_padding}"
@@ -138,10 +144,16 @@ class Conv2DTranspose(Conv2D):
     def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         size = self.window.input(x.shape[2:], self.output_padding)
         y = ops.conv_dx(x, weight, size=size, window=self.window, groups=self.groups)
-        return y + self.bias.data().reshape(-1, 1, 1) if self.bias else y
+        return y + self.bias.data().reshape(-1, *[1] * self.axes) if self.bias else y
 
 
 class Conv1DTranspose(Conv2DTranspose):
     """Conv2DTranspose for (batch, channels, width) sequences."""
 
     axes = 1
+
+
+class Conv3DTranspose(Conv2DTranspose):
+    """Conv2DTranspose for (batch, channels, depth, height, width) volumes."""
+
+    axes = 3

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tinynet import nd
-from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.gluon.block import HybridBlock
@@ -55,21 +54,7 @@ class Weighted(HybridBlock):
         return nd.Activation(y, self.activation) if self.activation else y
 
 
-def as_images(x: Tensor, axes: int) -> Tensor:
-    """A batch of images, or for a 1-D layer a batch of sequences seen as images one row high."""
-    if axes == 2:
-        ops.require_images(x)
-        return x
-    if x.ndim != 3:
-        raise ShapeError(f"expected (batch, channels, width), got shape {x.shape}")
-    return ops.reshape(x, shape=(*x.shape[:2], 1, x.shape[2]))
-
-
-def from_images(y: Tensor, axes: int) -> Tensor:
-    return y if axes == 2 else ops.reshape(y, shape=(*y.shape[:2], y.shape[3]))
-
-
 def require_layout(layout: str | None, axes: int) -> None:
-    expected = "NCHW" if axes == 2 else "NCW"
+    expected = "NC" + "DHW"[-axes:]
     if layout not in (None, expected):
         raise ValueError(f"the only layout is {expected!r}, got {layout!r}. Transpose the data")

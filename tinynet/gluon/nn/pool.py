@@ -4,9 +4,9 @@ from typing import Any
 
 from tinynet import nd
 from tinynet.core import ops
-from tinynet.core.window import Sizes, Window
+from tinynet.core.window import Pads, Sizes, Window
 from tinynet.gluon.block import HybridBlock
-from tinynet.gluon.nn.layer import as_images, from_images, require_layout
+from tinynet.gluon.nn.layer import require_layout
 from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor, as_tensor
 
@@ -23,20 +23,22 @@ class Pooling(HybridBlock):
 
     @static
     def forward(self, x: Tensor) -> Tensor:
-        return from_images(self._pool(as_images(as_tensor(x), self.axes)), self.axes)
+        x = as_tensor(x)
+        ops.require_images(x, self.axes)
+        return self._pool(x)
 
     def _pool(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
 
 class WindowPooling(Pooling):
-    def _place(self, size: Sizes, strides: Any, padding: Any, ceil_mode: bool) -> None:
+    def _place(self, size: Sizes, strides: Sizes | None, padding: Pads, ceil_mode: bool) -> None:
         strides = size if strides is None else strides
         self.window = Window.of(size, strides, padding, ceil_mode=ceil_mode, axes=self.axes)
         ops.require_data_in_every_window(self.window)
 
     def _settings(self) -> str:
-        return self.window.describe(self.axes)
+        return self.window.describe()
 
 
 class MaxPool2D(WindowPooling):
@@ -53,7 +55,7 @@ class MaxPool2D(WindowPooling):
         self,
         pool_size: Sizes = 2,
         strides: Sizes | None = None,
-        padding: Sizes | str = 0,
+        padding: Pads = 0,
         layout: str | None = None,
         ceil_mode: bool = False,
         **block: Any,
@@ -72,7 +74,7 @@ class AvgPool2D(WindowPooling):
         self,
         pool_size: Sizes = 2,
         strides: Sizes | None = None,
-        padding: Sizes | str = 0,
+        padding: Pads = 0,
         ceil_mode: bool = False,
         layout: str | None = None,
         count_include_pad: bool = True,
@@ -122,3 +124,27 @@ class GlobalAvgPool1D(GlobalAvgPool2D):
     """The mean of each channel, with shape (batch, channels, 1)."""
 
     axes = 1
+
+
+class MaxPool3D(MaxPool2D):
+    """MaxPool2D for (batch, channels, depth, height, width) volumes."""
+
+    axes = 3
+
+
+class AvgPool3D(AvgPool2D):
+    """AvgPool2D for (batch, channels, depth, height, width) volumes."""
+
+    axes = 3
+
+
+class GlobalMaxPool3D(GlobalMaxPool2D):
+    """The largest value of each channel, with shape (batch, channels, 1, 1, 1)."""
+
+    axes = 3
+
+
+class GlobalAvgPool3D(GlobalAvgPool2D):
+    """The mean of each channel, with shape (batch, channels, 1, 1, 1)."""
+
+    axes = 3
