@@ -23,7 +23,6 @@ INSTEAD = {
     "drop_last": "last_batch='discard'",
     "Linear": "Dense(units)",
     "Module": "Block",
-    "ReLU": "Activation('relu')",
     "Sigmoid": "Activation('sigmoid')",
     "Tanh": "Activation('tanh')",
     "CrossEntropyLoss": "gluon.loss.SoftmaxCrossEntropyLoss",

@@ -20,7 +20,12 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": ops.sigmoid,
     "tanh": ops.tanh,
     "softrelu": ops.softplus,
-    "softsign": lambda x: x / (1 + x.abs()),
+    "softsign": lambda x: x / (1 + ops.absolute(x)),
+    "relu6": ops.relu6,
+    "silu": ops.silu,
+    "gelu": ops.gelu,
+    "hard_swish": ops.hard_swish,
+    "hard_sigmoid": ops.hard_sigmoid,
 }
 
 
@@ -35,8 +40,7 @@ def Activation(data: Any, act_type: str) -> Tensor:
 
 
 def LeakyReLU(data: Any, slope: Any = 0.25) -> Tensor:
-    x = as_tensor(data)
-    return ops.where(x > 0, x, x * slope)
+    return ops.leaky_relu(as_tensor(data), slope)
 
 
 def corr2d(X: Any, K: Any) -> Tensor:

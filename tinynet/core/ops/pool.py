@@ -97,7 +97,9 @@ def averaging_maps(window: Window, size: Shape, count_pad: bool) -> tuple[AxisMa
 def divisors(window: Window, size: Shape, count_pad: bool) -> np.ndarray:
     """How many cells each window averages."""
     maps = averaging_maps(window, size, count_pad)
-    return reduce(np.multiply.outer, [np.rint(1 / m.weights[m.starts[:-1]]) for m in maps])
+    return reduce(
+        np.multiply.outer, [np.rint(1 / m.weights[m.starts[:-1]]).astype(int) for m in maps]
+    )
 
 
 def _avg_pool(x: np.ndarray, window: Window, count_pad: bool) -> np.ndarray:

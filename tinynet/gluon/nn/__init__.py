@@ -4,7 +4,20 @@ from typing import NoReturn as _NoReturn
 
 from tinynet.core import hints as _hints
 from tinynet.gluon.block import Block, HybridBlock
-from tinynet.gluon.nn.activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+from tinynet.gluon.nn.activations import (
+    ELU,
+    GELU,
+    SELU,
+    Activation,
+    HardSigmoid,
+    HardSwish,
+    LeakyReLU,
+    PReLU,
+    ReLU,
+    ReLU6,
+    SiLU,
+    Swish,
+)
 from tinynet.gluon.nn.basic import (
     Dense,
     Dropout,
@@ -65,6 +78,8 @@ __all__ = [
     "GlobalMaxPool1D",
     "GlobalMaxPool2D",
     "GlobalMaxPool3D",
+    "HardSigmoid",
+    "HardSwish",
     "HybridBlock",
     "HybridLambda",
     "HybridSequential",
@@ -76,7 +91,10 @@ __all__ = [
     "MaxPool2D",
     "MaxPool3D",
     "PReLU",
+    "ReLU",
+    "ReLU6",
     "Sequential",
+    "SiLU",
     "Swish",
 ]  # fmt: skip
 

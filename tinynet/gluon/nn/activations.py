@@ -1,15 +1,15 @@
 """Activation functions as layers."""
 
-import math
 from typing import Any
 
 from tinynet import nd
+from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.nn.layer import as_input
 from tinynet.gluon.planning import static
 from tinynet.init import Constant
-from tinynet.tensor import Tensor
+from tinynet.tensor import Tensor, as_tensor
 
 
 class Activation(HybridBlock):
@@ -28,6 +28,52 @@ class Activation(HybridBlock):
     @static
     def forward(self, x: Tensor) -> Tensor:
         return nd.Activation(x, self.activation)
+
+
+class Named(HybridBlock):
+    """An activation with a class of its own, and no settings."""
+
+    _kind: str
+
+    @static
+    def forward(self, x: Tensor) -> Tensor:
+        return nd.Activation(x, self._kind)
+
+
+class ReLU(Named):
+    """max(x, 0)."""
+
+    _kind = "relu"
+
+
+class ReLU6(Named):
+    """min(max(x, 0), 6)."""
+
+    _kind = "relu6"
+
+
+class SiLU(Named):
+    """x * sigmoid(x)."""
+
+    _kind = "silu"
+
+
+class GELU(Named):
+    """x times the normal distribution function of x, in its exact form."""
+
+    _kind = "gelu"
+
+
+class HardSigmoid(Named):
+    """relu6(x + 3) / 6, as in PyTorch. MXNet's `hard_sigmoid` has the slope 1/5."""
+
+    _kind = "hard_sigmoid"
+
+
+class HardSwish(Named):
+    """x * relu6(x + 3) / 6."""
+
+    _kind = "hard_swish"
 
 
 class LeakyReLU(HybridBlock):
@@ -59,10 +105,6 @@ class PReLU(HybridBlock):
         return nd.LeakyReLU(x, slopes.reshape((-1,) + (1,) * (x.ndim - 2)))
 
 
-def _elu(x: Tensor, alpha: float) -> Tensor:
-    return nd.where(x > 0, x, alpha * nd.minimum(x, 0).expm1())  # exp never sees a large x
-
-
 class ELU(HybridBlock):
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
 
@@ -72,7 +114,7 @@ class ELU(HybridBlock):
 
     @static
     def forward(self, x: Tensor) -> Tensor:
-        return _elu(x, self.alpha)
+        return ops.elu(as_tensor(x), self.alpha)
 
 
 class SELU(HybridBlock):
@@ -80,15 +122,7 @@ class SELU(HybridBlock):
 
     @static
     def forward(self, x: Tensor) -> Tensor:
-        return 1.0507009873554805 * _elu(x, 1.6732632423543772)
-
-
-class GELU(HybridBlock):
-    """x times the normal distribution function of x, in its exact form."""
-
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (0.5 + 0.5 * (x * math.sqrt(0.5)).erf())
+        return 1.0507009873554805 * ops.elu(as_tensor(x), 1.6732632423543772)
 
 
 class Swish(HybridBlock):
@@ -100,4 +134,5 @@ class Swish(HybridBlock):
 
     @static
     def forward(self, x: Tensor) -> Tensor:
-        return x * (self.beta * x).sigmoid()
+        x = as_tensor(x)
+        return ops.silu(x) if self.beta == 1 else x * ops.sigmoid(self.beta * x)
