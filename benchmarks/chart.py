@@ -1,6 +1,6 @@
-"""Draw the race: python benchmarks/chart.py race.json docs/images/race.png
+"""Draw races as bars: python benchmarks/chart.py race.png fixed.json drawn.json
 
-The first file is what `race.py --json` wrote.
+Each JSON file is what `race.py --json` wrote, and gets a colour and its name in the legend.
 """
 
 import json
@@ -9,32 +9,25 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-MODES = {"hybrid": ("hybridized", "#1f6fb2"), "eager": ("not hybridized", "#9cc4e4")}
 
-
-def draw(tables):
-    ratios = {mode: {} for mode in MODES}
-    for title, rows in tables.items():
-        ratios[title.split()[-1]] |= {row["name"]: row["ratio"] for row in rows}
-    ratios = {mode: found for mode, found in ratios.items() if found}
-    names = list(dict.fromkeys(name for found in ratios.values() for name in found))
-    figure = Figure(figsize=(7.5, 1.4 + 0.38 * len(names)), layout="constrained")
-    axes, height = figure.subplots(), 0.8 / len(ratios)
-    for i, (mode, found) in enumerate(ratios.items()):
-        places = [names.index(name) - 0.4 + (i + 0.5) * height for name in found]
-        label, colour = MODES[mode]
-        bars = axes.barh(places, list(found.values()), height, color=colour, label=label)
-        axes.bar_label(bars, fmt="%.1fx", padding=3, fontsize=8)
-    axes.axvline(1, color="#d9480f", linewidth=1.2, label="PyTorch")
-    axes.set_yticks(range(len(names)), names)
-    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel="training speed, as a multiple of PyTorch's")
+def draw(races):
+    count = sum(map(len, races.values()))
+    figure = Figure(figsize=(7.5, 1.2 + 0.24 * count), layout="constrained")
+    axes = figure.subplots()
+    for label, rows in races.items():
+        names, ratios = ([row[column] for row in rows] for column in ("name", "ratio"))
+        axes.bar_label(axes.barh(names, ratios, label=label), fmt="%.1fx", padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=1.2, label="PyTorch")
+    axes.set(ylim=(count - 0.4, -0.6), xlabel="training speed, as a multiple of PyTorch's")
     axes.margins(x=0.08)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(races) + 1, frameon=False)
     return figure
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 3:
         sys.exit(__doc__)
-    draw(json.loads(Path(sys.argv[1]).read_text())).savefig(sys.argv[2], dpi=130)
+    picture, *files = map(Path, sys.argv[1:])
+    races = {file.stem: json.loads(file.read_text())["Training step (ms)"] for file in files}
+    draw(races).savefig(picture, dpi=130)

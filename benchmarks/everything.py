@@ -29,12 +29,12 @@ def main():
             print(f"{name} is left out: it needs MXNET_PYTHON")
             continue
         sides[name] = peers
-        for runner in [row.ours, *[runner for peer in peers for runner in peer]]:
+        for runner in [harness.OURS, *[runner for peer in peers for runner in peer]]:
             work.setdefault(runner, []).append(name)
     times, rows = harness.take_turns(args, work), []
     for name, peers in sides.items():
-        row, *beside = (harness.versus(name, times[name], ROWS[name].ours, p) for p in peers)
-        rows.append(row | {other["peer"]: other["theirs"] for other in beside})
+        row, *beside = (harness.versus(name, times[name], p) for p in peers)
+        rows.append(row | {other["peer"].partition(":")[0]: other["theirs"] for other in beside})
     harness.report(args, {"Everything (ms)": rows})
     slow = sorted((row for row in rows if row["ratio"] < 1 / 1.5), key=lambda row: row["ratio"])
     print(f"\n{len(slow)} of {len(rows)} rows take over 1.5 times as long as their peer")

@@ -21,7 +21,7 @@ from tinynet import nd, nn
 from tinynet.gluon.data import vision
 
 recipe = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/fashion_mnist.py"))
-OURS, THEIRS = "tinynet:fit", "torch:nhwc"
+OURS, THEIRS = harness.OURS, "torch:nhwc"
 
 
 def torch_twin(net):
@@ -30,7 +30,7 @@ def torch_twin(net):
     def twins(layer):
         if isinstance(layer, nn.Conv2D):
             outputs, inputs, *kernel = layer.weight.shape
-            padding = layer.window.padding
+            padding = layer.window.padding_argument
             return [torch.nn.Conv2d(inputs, outputs, kernel, 1, padding, bias=bool(layer.bias))]
         if isinstance(layer, nn.Dense):
             outputs, inputs = layer.weight.shape
@@ -107,7 +107,7 @@ if __name__ == "__main__":
     for name in args.names:
         figures = harness.take_turns(args, {OURS: [name], THEIRS: [name]})[name]
         times = {runner: [seconds for seconds, _ in found] for runner, found in figures.items()}
-        row = harness.versus(name, times, OURS, [THEIRS])
+        row = harness.versus(name, times, [THEIRS])
         accuracies = ["{:.4f}, {:.4f}".format(*figures[runner][0][1]) for runner in (OURS, THEIRS)]
         rows.append(row | dict(zip(["our accuracy", "their accuracy"], accuracies)))
     harness.report(args, {"Seconds to train on Fashion-MNIST": rows})

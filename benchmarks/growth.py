@@ -9,7 +9,7 @@ import tracemalloc
 
 import harness
 import nets
-from kits import kit, labels, noise, training_step
+from kits import Net, kit, labels, noise, training_step
 
 SCALES = ("tinynet:1", "tinynet:10")
 
@@ -19,7 +19,7 @@ def cnn(k, batch=32, side=32, depth=2):
         body = [layer for _ in range(depth) for layer in nets.normed(k, 16, 3, 1, 1)]
         return [k.conv(16, 3, 1, 1), *body, k.max(2), k.mean(), k.dense(10)]
 
-    return training_step(k, (batch, 3, side, side), layers)
+    return training_step(k, Net((batch, 3, side, side), layers))
 
 
 def float64_convolution(k, scale):
@@ -30,19 +30,14 @@ def float64_convolution(k, scale):
     return lambda: k.backward(net, [x], None)
 
 
-def long_graph(k, scale, traced=False):
+def long_graph(k, scale, in_a_block=False):
     def forward(x):
         for _ in range(round(200 * scale)):
             x = (x * 0.5 + x).tanh()
         return x
 
-    def run():
-        block = k.nn.Lambda(forward)
-        block.hybridize(traced)
-        k.backward(block, [x], None)
-
-    x = k.array(noise(32, 32), grad=True)
-    return run
+    function, x = k.block(forward) if in_a_block else forward, k.array(noise(32, 32), grad=True)
+    return lambda: k.backward(function, [x], None)
 
 
 def dataset(k, scale):
@@ -57,13 +52,13 @@ JOBS = {
     "image area, float64": float64_convolution,
     "depth": lambda k, scale: cnn(k, depth=math.ceil(4 * scale)),
     "graph length": long_graph,
-    "graph length, with tracing": lambda k, scale: long_graph(k, scale, traced=True),
+    "graph length, in a block": lambda k, scale: long_graph(k, scale, in_a_block=True),
     "dataset size": dataset,
 }
 
 
 def measure(runner, name, seconds):
-    k, scale = kit("tinynet:hybrid"), int(runner.partition(":")[2])
+    k, scale = kit(harness.OURS), int(runner.partition(":")[2])
     JOBS[name](k, 0.5)()  # loads the kernels, which are no part of the job
     tracemalloc.start()
     job = JOBS[name](k, scale)

@@ -15,15 +15,14 @@ import sys
 import time
 from pathlib import Path
 
-TORCH = ("torch:nchw", "torch:nhwc")
+OURS, TORCH = "tinynet", ("torch:nchw", "torch:nhwc")
 GREEDY_MALLOC = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
     "MALLOC_TOP_PAD_": str(1 << 28),
 }
 AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+sse4.1,+sse4.2,+ssse3,+popcnt",
+    "TINYNET_CPU": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -31,9 +30,10 @@ AVX2 = {
 }
 
 
-def start(doc, names, measure, seconds=0.5, rounds=3):
+def start(doc, names, measure, seconds=0.5, rounds=3, options=None):
     """Read the command line, and return it with the chosen `names`.
 
+    `options` maps a script's own flags to their settings, and `names` may be a function of them.
     In a runner's process, print `measure(runner, name, seconds)` for each name and exit instead.
     """
     parser = argparse.ArgumentParser(description=doc, formatter_class=argparse.RawTextHelpFormatter)
@@ -43,11 +43,14 @@ def start(doc, names, measure, seconds=0.5, rounds=3):
     parser.add_argument("--avx2", action="store_true", help="hold tinynet and PyTorch to AVX2")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     parser.add_argument("--runner", help="measure the rows with exactly these names, here and once")
+    for flag, settings in (options or {}).items():
+        parser.add_argument(flag, **settings)
     args = parser.parse_args()
     if args.runner:
         figures = {name: measure(args.runner, name, args.seconds) for name in args.only}
         sys.stdout.write(json.dumps(figures) + "\n")  # in one piece, as ranks share the pipe
         sys.exit()
+    names = names(args) if callable(names) else names
     args.names = [name for name in names if any(re.search(p, name) for p in args.only or [""])]
     if not args.names:
         parser.error(f"no row matches. The rows are: {', '.join(names)}")
@@ -57,42 +60,54 @@ def start(doc, names, measure, seconds=0.5, rounds=3):
 def environment(args, runner, greedy=True):
     tuning = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")  # let BLAS see the real processor
     env = {name: value for name, value in os.environ.items() if name not in tuning}
-    env |= GREEDY_MALLOC if greedy and not runner.startswith("tinynet") else {}
+    env |= GREEDY_MALLOC if greedy and not runner.startswith(OURS) else {}
     env |= {"MXNET_ENGINE_TYPE": "NaiveEngine"} if runner == "mxnet:naive" else {}
     return env | (AVX2 if args.avx2 else {})
 
 
-def spawn(args, runner, names, env=None, launcher=()):
+def spawn(args, runner, names, env, launcher=()):
     """Measure `names` in a new process of this script."""
     python = os.environ["MXNET_PYTHON"] if runner.startswith("mxnet") else sys.executable
     command = [*launcher, python, sys.argv[0], "--runner", runner, "--seconds", str(args.seconds)]
-    env = env or environment(args, runner)
     done = subprocess.run([*command, *names], env=env, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{done.stderr}\n{runner} failed")
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def take_turns(args, work):
+def take_turns(args, work, greedy=True):
     """`work` maps runners to names. The result maps a name and a runner to a figure per round."""
     figures = {name: {} for names in work.values() for name in names}
     for _ in range(args.rounds):
         for runner, names in work.items():
-            for name, figure in (spawn(args, runner, names) if names else {}).items():
+            env = environment(args, runner, greedy)
+            for name, figure in spawn(args, runner, names, env).items():
                 figures[name].setdefault(runner, []).append(figure)
     return figures
 
 
-def versus(name, figures, ours, peers):
+def versus(name, figures, peers, ours=OURS):
     """A row of results: our median, the best peer's, and the median of each round's ratio."""
     best = [min(round_) for round_ in zip(*[figures[peer] for peer in peers])]
+    quickest = min(peers, key=lambda peer: statistics.median(figures[peer]))
     return {
         "name": name,
         "tinynet": statistics.median(figures[ours]),
-        "peer": peers[0].partition(":")[0],
+        "peer": quickest,
         "theirs": statistics.median(best),
         "ratio": statistics.median(b / a for a, b in zip(figures[ours], best)),
     }
+
+
+def race(args, peers):
+    """A row of results for each chosen name."""
+    figures = take_turns(args, dict.fromkeys([OURS, *peers], args.names))
+    return [versus(name, figures[name], peers) for name in args.names]
+
+
+def medians(rounds):
+    """One dict of figures from several."""
+    return {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
 
 
 def wait_until_idle(patience=1.0):

@@ -1,8 +1,6 @@
-"""What tinynet costs besides its steps: loading data, starting up, and memory."""
+"""What tinynet costs besides its steps: starting up, and loading data."""
 
 import os
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,20 +9,9 @@ from pathlib import Path
 
 import harness
 import nets
-from kits import kit, labels, noise, training_step
+from kits import kit, labels, noise
 
-OURS = "tinynet:hybrid"
-FIRST_STEP = """
-import sys, tinynet
-assert "numba" not in sys.modules, "import tinynet loaded Numba"
-import kits, nets
-kits.training_step(kits.kit("tinynet:hybrid"), *nets.USUAL["lenet"])()
-"""
-
-
-def peak_megabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+FIRST_STEP = "import kits, nets; kits.training_step(kits.kit('tinynet'), nets.FIXED['lenet'])()"
 
 
 def epoch(k):
@@ -56,53 +43,18 @@ def run_python(program, **env):
 def start_up(k):
     """From the start of a process to the end of LeNet's first step."""
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (run_python(FIRST_STEP, NUMBA_CACHE_DIR=cache) for _ in range(2))
+        cold, warm = (run_python(FIRST_STEP, TINYNET_CACHE_DIR=cache) for _ in range(2))
     imports = {f"import {name}": run_python(f"import {name}") for name in ("tinynet", "torch")}
     return {"cold cache": cold, "warm cache": warm, **imports}
 
 
-def changing_batches(k):
-    """The peak so far, as LeNet trains on batches of 1 to 256 in random order."""
-    learn, x, y = k.learner(k.build(nets.lenet(k))), noise(256, 1, 28, 28), labels(256)
-    peaks = {}
-    for step, size in enumerate(labels(2000, 256) + 1, 1):
-        learn(k.array(x[:size]), k.labels(y[:size]))
-        if step % 500 == 0:
-            peaks[f"after {step} steps"] = peak_megabytes()
-    return peaks
-
-
-ALONE = {
-    "epoch": ("A LeNet epoch (s)", epoch),
-    "start-up": ("Start-up (s)", start_up),
-    "flat-memory": ("Peak memory with changing batch sizes (MB)", changing_batches),
-}
-
-
-def measure(runner, name, seconds):
-    if name in ALONE:
-        return ALONE[name][1](kit(runner))
-    step = training_step(kit(runner), *nets.USUAL[name.partition("/")[2]])
-    for _ in range(10):
-        step()
-    return peak_megabytes()
+ROWS = {"start-up": start_up, "epoch": epoch}
 
 
 def main():
-    args = harness.start(__doc__, [*ALONE, *[f"memory/{net}" for net in nets.USUAL]], measure)
-    tables = {}
-    for name in args.names:
-        if name in ALONE:
-            rounds = harness.take_turns(args, {OURS: [name]})[name][OURS]
-            medians = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
-            tables[ALONE[name][0]] = [medians]
-            continue
-        peaks = {}
-        for runner in OURS, OURS, *harness.TORCH:  # the first run may have had to compile
-            env = harness.environment(args, runner, greedy=False)
-            peaks[runner] = [harness.spawn(args, runner, [name], env)[name]]
-        row = harness.versus(name.partition("/")[2], peaks, OURS, harness.TORCH)
-        tables.setdefault("Peak memory of the process, in training (MB)", []).append(row)
+    args = harness.start(__doc__, ROWS, lambda runner, name, _: ROWS[name](kit(runner)))
+    figures = harness.take_turns(args, {harness.OURS: args.names})
+    tables = {f"{name} (s)": [harness.medians(figures[name][harness.OURS])] for name in figures}
     harness.report(args, tables)
 
 

@@ -1,60 +1,86 @@
-"""Prediction by a hybridized net, at batch 256 and 1. Rows are named like "lenet/256".
+"""Prediction, from a NumPy array to a NumPy array.
 
-ONNX Runtime runs tinynet's export, on one thread and on all. PyTorch runs in inference mode.
+`tinynet.freeze` is raced against ONNX Runtime and OpenVINO, which run PyTorch's export of the net
+in float32, on one thread or on all, whichever is faster. A plain call is raced against PyTorch.
 """
 
-import functools
+import os
 import tempfile
 from pathlib import Path
 
+import catalogue
 import harness
-import nets
-from kits import kit, noise
+from kits import noise
 
-RUNTIME = ("onnxruntime:all", "onnxruntime:one")
-BATCHES = (256, 1)
+FROZEN, ENGINES = "tinynet:frozen", ("onnxruntime", "openvino")
+BATCHES = {"--batch": {"nargs": "+", "default": ["1", "32"]}}
 
 
-def in_runtime(net, x, runner):
-    """A function that runs the exported net on the NumPy array `x`."""
+def built(runner, net):
+    k = net.kit(runner)
+    model = k.build(net.layers(k), net.shape)
+    return k, model.eval() if k.is_torch else model
+
+
+def export(net, x, file):
+    k, model = built("torch:nchw", net)
+    k.F.onnx.export(model, (k.array(x),), file, input_names=["x"], verbose=False)
+
+
+def onnxruntime_call(file, x, threads):
     import onnxruntime
 
-    import tinynet
-
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1 if runner.endswith("one") else tinynet.get_num_threads()
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "net.onnx")
-        net.export_onnx(file, x)
-        session = onnxruntime.InferenceSession(file.read_bytes(), options)
-    return functools.partial(session.run, None, {"input": x})
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(file, options)
+    return lambda: session.run(None, {"x": x})[0]
 
 
-def measure(runner, name, seconds):
-    name, batch = name.split("/")
-    shape, layers = nets.USUAL[name]
-    k = kit("tinynet:hybrid" if runner in RUNTIME else runner)
-    net, x = k.build(layers(k), shape), noise(int(batch), *shape[1:])
-    if runner in RUNTIME:
-        return harness.milliseconds(in_runtime(net, x, runner), seconds)
-    predict = functools.partial(net, k.array(x))
+def openvino_call(file, x, threads):
+    import openvino
+
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = openvino.Core().compile_model(file, "CPU", options).create_infer_request()
+    return lambda: request.infer(x, share_inputs=True)[0]
+
+
+def measure(runner, row, seconds):
+    name, batch = row.split(" at ")
+    net = catalogue.find(name)
+    x = noise(int(batch), *net.shape[1:])
+    file = Path(os.environ["EXPORTS"], row.replace("/", " ") + ".onnx")
+    if runner == "export":
+        return export(net, x, file)
+    if runner in ENGINES:
+        call = onnxruntime_call if runner == "onnxruntime" else openvino_call
+        counts = {1, os.process_cpu_count()}
+        return min(harness.milliseconds(call(file, x, threads), seconds) for threads in counts)
+    k, model = built(runner, net)
+    if runner == FROZEN:
+        frozen = k.mx.freeze(model, x)
+        return harness.milliseconds(lambda: frozen(x), seconds)
     if not k.is_torch:
-        return harness.milliseconds(predict, seconds)
-    net.eval()
+        return harness.milliseconds(lambda: model(k.array(x)).asnumpy(), seconds)
     with k.F.inference_mode():
-        return harness.milliseconds(predict, seconds)
+        return harness.milliseconds(lambda: model(k.array(x)).numpy(), seconds)
+
+
+def rows(args):
+    names = [name for name in catalogue.names(args) if name != "lenet-b32"]  # the same as lenet
+    return [f"{name} at {batch}" for batch in args.batch for name in names]
 
 
 def main():
-    rows = [f"{net}/{batch}" for batch in BATCHES for net in nets.USUAL if net != "lenet-b32"]
-    args = harness.start(__doc__, rows, measure, seconds=0.25)
-    runners = ("tinynet:hybrid", *RUNTIME, *harness.TORCH)
-    tables = {}
-    for name, times in harness.take_turns(args, dict.fromkeys(runners, args.names)).items():
-        net, batch = name.split("/")
-        row, torch = (harness.versus(net, times, runners[0], p) for p in (RUNTIME, harness.TORCH))
-        row |= {"torch": torch["theirs"], "ratio to torch": torch["ratio"]}
-        tables.setdefault(f"Prediction (ms), batch {batch}", []).append(row)
+    args = harness.start(__doc__, rows, measure, seconds=0.2, options=catalogue.OPTIONS | BATCHES)
+    runners, tables = [FROZEN, *ENGINES, harness.OURS, *harness.TORCH], {}
+    with tempfile.TemporaryDirectory() as os.environ["EXPORTS"]:
+        harness.spawn(args, "export", args.names, os.environ)
+        figures = harness.take_turns(args, dict.fromkeys(runners, args.names))
+    for title, ours, peers in ("Frozen", FROZEN, ENGINES), ("Called", harness.OURS, harness.TORCH):
+        for row, times in figures.items():
+            name, batch = row.split(" at ")
+            table = tables.setdefault(f"{title}, at batch {batch} (ms)", [])
+            table.append(harness.versus(name, times, peers, ours))
     harness.report(args, tables)
 
 

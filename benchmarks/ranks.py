@@ -13,20 +13,17 @@ from pathlib import Path
 
 import harness
 import nets
-from kits import SGD, kit, labels, noise
+from kits import OPTIMIZERS, kit, labels, noise
 
 STEPS = 20  # between looks at the clock, on which the ranks must agree
-LINKS = {
-    "1 Gbit/s": (0.125, 0.1),
-    "10 Gbit/s": (1.25, 0.03),
-}  # assumed MB per ms, and latency in ms
+LINKS = {"1 Gbit/s": (0.125, 0.1), "10 Gbit/s": (1.25, 0.03)}  # assumed MB per ms, and latency
 
 
 def measure(runner, name, seconds):
-    k, (shape, layers) = kit("tinynet:hybrid"), nets.USUAL[name]
+    k, (shape, layers) = kit(runner), nets.FIXED[name][:2]
     gluon, distributed = k.mx.gluon, k.mx.distributed
     net, criterion = k.build(layers(k)), gluon.loss.SoftmaxCrossEntropyLoss()
-    trainer = gluon.Trainer(net.collect_params(), "sgd", SGD, kvstore="dist_sync")
+    trainer = gluon.Trainer(net.collect_params(), "sgd", OPTIMIZERS["sgd"], kvstore="dist_sync")
     x, y = k.array(noise(*shape, seed=distributed.rank())), k.labels(labels(shape[0]))
 
     def gradients():
@@ -64,12 +61,12 @@ def modelled(row):
 
 
 def main():
-    args = harness.start(__doc__, nets.USUAL, measure)
+    args = harness.start(__doc__, nets.FIXED, measure)
     mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-    env = harness.environment(args, "tinynet")
+    env = harness.environment(args, harness.OURS)
     env |= {"TINYNET_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     rounds = [
-        [harness.spawn(args, "tinynet", args.names, env, [mpiexec, "-n", n]) for n in "12"]
+        [harness.spawn(args, harness.OURS, args.names, env, [mpiexec, "-n", n]) for n in "12"]
         for _ in range(args.rounds)
     ]
     rows = []
@@ -84,8 +81,7 @@ def main():
             }
             for one, two in rounds
         ]
-        medians = {key: statistics.median(each[key] for each in figures) for key in figures[0]}
-        rows.append({"name": name, **medians})
+        rows.append({"name": name, **harness.medians(figures)})
     tables = {"A training step (ms) on one rank and on two": rows}
     harness.report(args, tables | {"Efficiency by the model": [modelled(row) for row in rows]})
 
