@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 _SYMBOLS = "write an ordinary forward() and call hybridize(); export_onnx() saves the graph"
 _ND = "use tinynet.nd, whose tensors also take NumPy arrays as operands"
-_MODEL_ZOO = "build the net from gluon.nn and give load_parameters() a .params or .safetensors file"
 _TRAINING = "train with gluon.Trainer or tinynet.fit"
 ALTERNATIVES = {
     "sym": _SYMBOLS,
@@ -20,8 +19,6 @@ ALTERNATIVES = {
     "contrib": "use tinynet.nd and gluon.nn, or PyTorch for what they lack",
     "contrib.text": "keep the vocabulary in a dict and its vectors in gluon.nn.Embedding",
     "gluon.rnn": "write the loop over time with gluon.nn.Dense, or use PyTorch",
-    "gluon.model_zoo": _MODEL_ZOO,
-    "gluon.model_zoo.vision": _MODEL_ZOO,
 }
 
 

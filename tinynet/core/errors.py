@@ -2,16 +2,20 @@
 
 
 class MXNetError(RuntimeError):
-    """A device or the autograd tape was misused. Gluon programs catch it by this name."""
+    """A shape, a device or the autograd tape was misused. Gluon programs catch it by this name."""
 
 
-class ShapeError(ValueError):
+class ShapeError(MXNetError, ValueError):
     """An input does not fit an op. The innermost block that it passes adds its name."""
 
     block: str | None = None
 
     def __str__(self) -> str:
         return f"{self.block}: {super().__str__()}" if self.block else super().__str__()
+
+
+class OutOfRangeError(MXNetError, IndexError):
+    """A label or a position lies outside its axis."""
 
 
 class DeferredInitializationError(MXNetError):

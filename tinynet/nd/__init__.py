@@ -1,9 +1,23 @@
-"""Gluon's array functions. `NDArray` is `Tensor`."""
+"""Gluon's array functions. `NDArray` is `Tensor`.
 
-from tinynet.nd import random as random
+They take tensors, NumPy arrays, lists and numbers. Those that compute an array also take `out=`, a
+tensor to write it into, and `name=`, a label that nothing reads.
+"""
+
+from tinynet.compat.nd import *  # noqa: F403
+from tinynet.nd import creation, elementwise, indexing, products, random, reductions, shapes
 from tinynet.nd.creation import *  # noqa: F403
-from tinynet.nd.functions import *  # noqa: F403
+from tinynet.nd.elementwise import *  # noqa: F403
+from tinynet.nd.indexing import *  # noqa: F403
 from tinynet.nd.neural import *  # noqa: F403
-from tinynet.tensor import Tensor
+from tinynet.nd.products import *  # noqa: F403
+from tinynet.nd.reductions import *  # noqa: F403
+from tinynet.nd.shapes import *  # noqa: F403
 
-NDArray = Tensor
+__all__ = ["random"]
+__all__ += creation.__all__
+__all__ += elementwise.__all__
+__all__ += reductions.__all__
+__all__ += shapes.__all__
+__all__ += indexing.__all__
+__all__ += products.__all__
