@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Self
 
@@ -82,6 +82,19 @@ class Window:
             bool(ceil_mode),
         )
 
+    @staticmethod
+    @lru_cache(64)
+    def covering(size: Shape) -> Window:
+        """The window that fits once: that of global pooling."""
+        return Window.of(size)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:  # every call of a layer looks its plan up by this
+        return hash((self.kernel, self.strides, self.padding or (), self.dilation, self.ceil_mode))
+
     @property
     def padding_argument(self) -> Pads:
         """The padding as a layer takes it: "same", or one int for an axis whose ends are equal."""
@@ -138,6 +151,16 @@ class Window:
         axes = zip(output, self.strides, self.padding, self.span, extra)
         return tuple([(n - 1) * s - sum(ends) + span + more for n, s, ends, span, more in axes])
 
+    def extra_cells(self, name: str, extra: Sizes) -> Shape:
+        """Validate the `extra` of `input`. More cells than this would make room for a window."""
+        cells = whole_numbers(name, extra, len(self.kernel), least=0)
+        if any(n >= (stride if self.padding else 1) for n, stride in zip(cells, self.strides)):
+            raise ValueError(
+                f"{name} must be below the strides {self.strides}, and 0 with 'same' padding; "
+                f"got {extra}"
+            )
+        return cells
+
     def margins(self, size: Sequence[int]) -> tuple[Pair, ...]:
         """Per axis, how far the windows reach beyond the input: (before, after)."""
         axes = zip(size, self.pads(size), self.output(size), self.strides, self.span)
@@ -150,3 +173,9 @@ class Window:
         """Per window along `axis`, the positions that it reads. Some may be padding."""
         starts = np.arange(self.output(size)[axis]) * self.strides[axis] - self.pads(size)[axis][0]
         return starts[:, None] + np.arange(self.kernel[axis]) * self.dilation[axis]
+
+
+def require_layout(layout: str | None, axes: int) -> None:
+    expected = "NC" + "DHW"[-axes:]
+    if layout not in (None, expected):
+        raise ValueError(f"the only layout is {expected!r}, got {layout!r}. Transpose the data")

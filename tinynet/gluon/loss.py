@@ -8,7 +8,6 @@ from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import float_dtype
 from tinynet.gluon.block import HybridBlock
-from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axes_of, axis_of, reshape_labels
 
@@ -31,7 +30,6 @@ class BuiltInLoss(Loss):
             raise TypeError(f"make the loss first: loss = {cls.__name__}(); loss(pred, label)")
         return super().__new__(cls)
 
-    @static
     def forward(self, pred: Tensor, label: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         return self._per_example(self._terms(*self._prepared(pred, label)), sample_weight)
 
@@ -143,7 +141,6 @@ class SigmoidBinaryCrossEntropyLoss(BuiltInLoss):
         super().__init__(*args, **options)
         self.from_sigmoid = from_sigmoid
 
-    @static
     def forward(
         self, pred: Tensor, label: Tensor, sample_weight: Any = None, pos_weight: Any = None
     ) -> Tensor:

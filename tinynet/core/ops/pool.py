@@ -96,10 +96,8 @@ def averaging_maps(window: Window, size: Shape, count_pad: bool) -> tuple[AxisMa
 
 def divisors(window: Window, size: Shape, count_pad: bool) -> np.ndarray:
     """How many cells each window averages."""
-    maps = averaging_maps(window, size, count_pad)
-    return reduce(
-        np.multiply.outer, [np.rint(1 / m.weights[m.starts[:-1]]).astype(int) for m in maps]
-    )
+    shares = [m.weights[m.starts[:-1]] for m in averaging_maps(window, size, count_pad)]
+    return np.rint(1 / reduce(np.multiply.outer, shares)).astype(int)
 
 
 def _avg_pool(x: np.ndarray, window: Window, count_pad: bool) -> np.ndarray:

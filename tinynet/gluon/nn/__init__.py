@@ -18,7 +18,9 @@ from tinynet.gluon.nn.activations import (
     SiLU,
     Swish,
 )
+from tinynet.gluon.nn.attention import MultiHeadAttention
 from tinynet.gluon.nn.basic import (
+    Concatenate,
     Dense,
     Dropout,
     Embedding,
@@ -26,6 +28,7 @@ from tinynet.gluon.nn.basic import (
     HybridLambda,
     Identity,
     Lambda,
+    StochasticDepth,
 )
 from tinynet.gluon.nn.conv import (
     Conv1D,
@@ -35,6 +38,7 @@ from tinynet.gluon.nn.conv import (
     Conv3D,
     Conv3DTranspose,
 )
+from tinynet.gluon.nn.group_norm import GroupNorm, InstanceNorm
 from tinynet.gluon.nn.norm import BatchNorm, LayerNorm
 from tinynet.gluon.nn.pool import (
     AvgPool1D,
@@ -50,6 +54,7 @@ from tinynet.gluon.nn.pool import (
     MaxPool2D,
     MaxPool3D,
 )
+from tinynet.gluon.nn.resize import AdaptiveAvgPool2D, PixelShuffle2D, ReflectionPad2D, Upsample
 from tinynet.gluon.nn.sequential import HybridSequential, Sequential
 
 __all__ = [
@@ -57,11 +62,13 @@ __all__ = [
     "GELU",
     "SELU",
     "Activation",
+    "AdaptiveAvgPool2D",
     "AvgPool1D",
     "AvgPool2D",
     "AvgPool3D",
     "BatchNorm",
     "Block",
+    "Concatenate",
     "Conv1D",
     "Conv1DTranspose",
     "Conv2D",
@@ -78,24 +85,31 @@ __all__ = [
     "GlobalMaxPool1D",
     "GlobalMaxPool2D",
     "GlobalMaxPool3D",
+    "GroupNorm",
     "HardSigmoid",
     "HardSwish",
     "HybridBlock",
     "HybridLambda",
     "HybridSequential",
     "Identity",
+    "InstanceNorm",
     "Lambda",
     "LayerNorm",
     "LeakyReLU",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",
+    "MultiHeadAttention",
     "PReLU",
+    "PixelShuffle2D",
     "ReLU",
     "ReLU6",
+    "ReflectionPad2D",
     "Sequential",
     "SiLU",
+    "StochasticDepth",
     "Swish",
+    "Upsample",
 ]  # fmt: skip
 
 

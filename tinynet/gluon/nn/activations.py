@@ -1,22 +1,37 @@
 """Activation functions as layers."""
 
+from types import ModuleType
 from typing import Any
 
 from tinynet import nd
 from tinynet.core import ops
-from tinynet.core.errors import ShapeError
-from tinynet.gluon.block import HybridBlock
-from tinynet.gluon.nn.layer import as_input
-from tinynet.gluon.planning import static
+from tinynet.gluon.nn.layer import Init, Layer, as_input
 from tinynet.init import Constant
+from tinynet.nd import neural
 from tinynet.tensor import Tensor, as_tensor
 
 
-class Activation(HybridBlock):
-    """One of "relu", "sigmoid", "tanh", "softrelu" and "softsign"."""
+class Named(Layer):
+    """An activation that has no settings."""
+
+    _kind: str
+
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return neural.activation(self._kind)(as_tensor(x))
+
+
+class Activation(Layer):
+    """An activation by name, as the `activation=` of Dense and the convolutions takes it.
+
+    The names are "relu", "relu6", "sigmoid", "tanh", "softrelu", "softsign", "silu", "gelu",
+    "hard_swish" and "hard_sigmoid".
+
+    >>> Activation("relu6")(nd.array([-1, 2, 7])).tolist()
+    [0.0, 2.0, 6.0]
+    """
 
     def __init__(self, activation: str, **block: Any) -> None:
-        nd.activation(activation)
+        neural.activation(activation)
         self.activation = activation
         super().__init__(**block)
 
@@ -25,19 +40,8 @@ class Activation(HybridBlock):
 
     _settings = _alias
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        return nd.Activation(x, self.activation)
-
-
-class Named(HybridBlock):
-    """An activation with a class of its own, and no settings."""
-
-    _kind: str
-
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        return nd.Activation(x, self._kind)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return neural.activation(self.activation)(as_tensor(x))
 
 
 class ReLU(Named):
@@ -65,7 +69,7 @@ class GELU(Named):
 
 
 class HardSigmoid(Named):
-    """relu6(x + 3) / 6, as in PyTorch. MXNet's `hard_sigmoid` has the slope 1/5."""
+    """relu6(x + 3) / 6, as in PyTorch. Its slope is 1/6, where MXNet's and ONNX's is 1/5."""
 
     _kind = "hard_sigmoid"
 
@@ -76,63 +80,54 @@ class HardSwish(Named):
     _kind = "hard_swish"
 
 
-class LeakyReLU(HybridBlock):
+class LeakyReLU(Layer):
     """x where it is positive, and alpha * x elsewhere."""
 
     def __init__(self, alpha: float, **block: Any) -> None:
         super().__init__(**block)
         self.alpha = alpha
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        return nd.LeakyReLU(x, self.alpha)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return ops.leaky_relu(as_tensor(x), self.alpha)
 
 
-class PReLU(HybridBlock):
+class PReLU(Layer):
     """A LeakyReLU that learns its slope: one, or one for each of `in_channels`."""
 
-    def __init__(self, alpha_initializer: Any = None, in_channels: int = 1, **block: Any) -> None:
+    def __init__(self, alpha_initializer: Init = None, in_channels: int = 1, **block: Any) -> None:
         super().__init__(**block)
         init = alpha_initializer or Constant(0.25)
         self.alpha = self.params.get("alpha", shape=in_channels, init=init)
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        x = as_input(x, self.alpha)
-        slopes = self.alpha.data()
-        if len(slopes) > 1 and x.shape[1:2] != slopes.shape:
-            raise ShapeError(f"expected {len(slopes)} channels on axis 1, got shape {x.shape}")
-        return nd.LeakyReLU(x, slopes.reshape((-1,) + (1,) * (x.ndim - 2)))
+    def hybrid_forward(self, F: ModuleType, x: Tensor, alpha: Tensor, **_: Tensor) -> Tensor:
+        return nd.LeakyReLU(as_input(x, alpha), act_type="prelu", gamma=alpha)
 
 
-class ELU(HybridBlock):
+class ELU(Layer):
     """x where it is positive, and alpha * (exp(x) - 1) elsewhere."""
 
     def __init__(self, alpha: float = 1.0, **block: Any) -> None:
         super().__init__(**block)
         self.alpha = alpha
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
         return ops.elu(as_tensor(x), self.alpha)
 
 
-class SELU(HybridBlock):
+class SELU(Layer):
     """The ELU scaled so that it keeps a mean of 0 and a variance of 1."""
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        return 1.0507009873554805 * ops.elu(as_tensor(x), 1.6732632423543772)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return nd.LeakyReLU(x, act_type="selu")
 
 
-class Swish(HybridBlock):
+class Swish(Layer):
     """x * sigmoid(beta * x)."""
 
     def __init__(self, beta: float = 1.0, **block: Any) -> None:
         super().__init__(**block)
         self.beta = beta
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
         x = as_tensor(x)
         return ops.silu(x) if self.beta == 1 else x * ops.sigmoid(self.beta * x)

@@ -1,14 +1,15 @@
 """Convolution layers."""
 
+from types import ModuleType
 from typing import Any
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.core.tape import state
-from tinynet.core.window import Pads, Sizes, Window, whole_numbers
-from tinynet.gluon.nn.layer import Weighted, as_input, require_layout
-from tinynet.gluon.planning import static
+from tinynet.core.window import Pads, Sizes, Window, require_layout, whole_numbers
+from tinynet.gluon.nn.layer import Init, Weighted, as_input
+from tinynet.nd import neural
 from tinynet.tensor import Tensor
 
 
@@ -16,8 +17,9 @@ class Conv2D(Weighted):
     """Cross-correlates (batch, channels, height, width) images with `channels` filters.
 
     Each side of the output is (n + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1.
-    Sizes are ints or (height, width) pairs; padding may also be "same" or "valid". The weight is
-    (channels, in_channels / groups, *kernel), and `in_channels` is read from the first input.
+    Sizes are ints or (height, width) pairs; padding may also be "same" or "valid", and an axis
+    may have (before, after) in place of an int. The weight is (channels, in_channels / groups,
+    *kernel), and `in_channels` is read from the first input.
 
     >>> from tinynet import nd
     >>> layer = Conv2D(6, kernel_size=3, strides=2, padding=1)
@@ -39,8 +41,8 @@ class Conv2D(Weighted):
         layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: Init = None,
+        bias_initializer: Init = "zeros",
         in_channels: int = 0,
         **block: Any,
     ) -> None:
@@ -66,14 +68,17 @@ class Conv2D(Weighted):
     def _channel_axes(self, in_channels: int) -> Shape:
         return self.channels, in_channels // self.groups
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
+    def infer_shape(self, x: Tensor) -> None:
         x = as_input(x, self.weight)
         ops.require_images(x, self.axes)
         if not all(self.weight.shape):  # before it takes its shape from an input that is wrong
             self._check_size(x)
-        weight = self.weight.sized(self._weight_shape(x.shape[1]))
-        return self._activate(self._convolve(x, weight))
+        self.weight.sized(self._weight_shape(x.shape[1]))
+
+    def hybrid_forward(
+        self, F: ModuleType, x: Tensor, weight: Tensor, bias: Tensor | None = None, **_: Tensor
+    ) -> Tensor:
+        return self._activate(self._convolve(as_input(x, weight), weight, bias))
 
     def _check_size(self, x: Tensor) -> None:
         channels, height, width = x.shape[1], x.shape[-2], x.shape[-1]
@@ -88,9 +93,9 @@ class Conv2D(Weighted):
             )
         self.window.output(x.shape[2:])
 
-    def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
-        bias = [self.bias.data()] if self.bias else []
-        return ops.conv(x, weight, *bias, window=self.window, groups=self.groups)
+    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        operands = (x, weight) if bias is None else (x, weight, bias)
+        return ops.conv(*operands, window=self.window, groups=self.groups)
 
     def _settings(self) -> str:
         return f"{self.channels}, {self.window.describe()}, {self.activation or 'linear'}"
@@ -127,13 +132,7 @@ class Conv2DTranspose(Conv2D):
         **options: Any,
     ) -> None:
         super().__init__(channels, kernel_size, strides, padding, *args, **options)
-        self.output_padding = whole_numbers("output_padding", output_padding, self.axes, least=0)
-        limits = (1,) * self.axes if padding == "same" else self.window.strides
-        if any(extra >= limit for extra, limit in zip(self.output_padding, limits)):
-            raise ValueError(
-                f"output_padding must be below the strides {strides}, and 0 with 'same' padding; "
-                f"got {output_padding}"
-            )
+        self.output_padding = self.window.extra_cells("output_padding", output_padding)
 
     def _channel_axes(self, in_channels: int) -> Shape:
         return in_channels, self.channels // self.groups
@@ -141,10 +140,10 @@ class Conv2DTranspose(Conv2D):
     def _check_size(self, x: Tensor) -> None:
         """Any size can be enlarged."""
 
-    def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
-        size = self.window.input(x.shape[2:], self.output_padding)
-        y = ops.conv_dx(x, weight, size=size, window=self.window, groups=self.groups)
-        return y + self.bias.data().reshape(-1, *[1] * self.axes) if self.bias else y
+    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return neural.transposed_conv(
+            x, weight, bias, self.window, self.output_padding, self.groups
+        )
 
 
 class Conv1DTranspose(Conv2DTranspose):

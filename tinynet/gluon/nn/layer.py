@@ -3,32 +3,47 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinynet import nd
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.parameter import Parameter
+from tinynet.init import Initializer
+from tinynet.nd import neural
 from tinynet.tensor import Tensor, as_tensor
 
+type Init = Initializer | str | None
 
-def as_input(x: Any, param: Parameter) -> Tensor:
-    """The input in the parameter's dtype, so that float64 data never widens a float32 net."""
+
+def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
+    """The input in a parameter's dtype, so that float64 data never widens a float32 net."""
+    if isinstance(x, Tensor) and x.dtype is like.dtype:
+        return x
     if isinstance(x, list | tuple) and any(isinstance(part, Tensor) for part in x):
         raise TypeError(
-            f"the layer of {param.name} expected one tensor, got a {type(x).__name__} of {len(x)}. "
+            f"the layer expected one tensor, got a {type(x).__name__} of {len(x)}. "
             "A DataLoader gives pairs: for x, y in loader: net(x)"
         )
-    x = as_tensor(x, param.dtype)
+    x = as_tensor(x, like.dtype)
     if x.dtype is np.uint8:
         raise ShapeError(
             f"expected floats, got uint8 pixels of shape {x.shape}. Use transforms.ToTensor(), "
             "which also moves the channels first, or x.astype('float32') / 255"
         )
-    return x.astype(param.dtype, copy=False)
+    return x.astype(like.dtype, copy=False)
 
 
-class Weighted(HybridBlock):
+class Layer(HybridBlock):
+    def forward(self, *args: Any, **options: Any) -> Any:
+        own = {name: p for name, p in vars(self).items() if isinstance(p, Parameter)}
+        if any(param._tensor is None for param in own.values()):
+            self.infer_shape(*args)
+        return self.hybrid_forward(nd, *args, **options, **{n: p.data() for n, p in own.items()})
+
+
+class Weighted(Layer):
     """A layer with a weight, perhaps a bias, and perhaps an activation."""
 
     def _declare(
@@ -37,24 +52,18 @@ class Weighted(HybridBlock):
         outputs: int,
         use_bias: bool,
         activation: str | None,
-        initializers: tuple[Any, Any],
-        dtype: Any = np.float32,
+        initializers: tuple[Init, Init],
+        dtype: DTypeLike = np.float32,
     ) -> None:
         self.activation = activation
         if activation is not None:
-            nd.activation(activation)
+            neural.activation(activation)
         self.weight = self.params.get(
             "weight", shape=shape, dtype=dtype, init=initializers[0], allow_deferred_init=True
         )
-        self.bias: Any = None
+        self.bias: Parameter | None = None
         if use_bias:
             self.bias = self.params.get("bias", shape=outputs, dtype=dtype, init=initializers[1])
 
     def _activate(self, y: Tensor) -> Tensor:
-        return nd.Activation(y, self.activation) if self.activation else y
-
-
-def require_layout(layout: str | None, axes: int) -> None:
-    expected = "NC" + "DHW"[-axes:]
-    if layout not in (None, expected):
-        raise ValueError(f"the only layout is {expected!r}, got {layout!r}. Transpose the data")
+        return neural.activation(self.activation)(y) if self.activation else y

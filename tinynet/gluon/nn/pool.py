@@ -1,17 +1,15 @@
 """Pooling layers. They have no parameters, and treat each channel alone."""
 
+from types import ModuleType
 from typing import Any
 
-from tinynet import nd
 from tinynet.core import ops
-from tinynet.core.window import Pads, Sizes, Window
-from tinynet.gluon.block import HybridBlock
-from tinynet.gluon.nn.layer import require_layout
-from tinynet.gluon.planning import static
+from tinynet.core.window import Pads, Sizes, Window, require_layout
+from tinynet.gluon.nn.layer import Layer
 from tinynet.tensor import Tensor, as_tensor
 
 
-class Pooling(HybridBlock):
+class Pooling(Layer):
     axes = 2
 
     def __init__(self, layout: str | None = None, **block: Any) -> None:
@@ -21,18 +19,15 @@ class Pooling(HybridBlock):
     def _alias(self) -> str:
         return "pool"
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        x = as_tensor(x)
+    def _whole(self, x: Tensor) -> Window:
         ops.require_images(x, self.axes)
-        return self._pool(x)
-
-    def _pool(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
+        return Window.covering(x.shape[2:])
 
 
 class WindowPooling(Pooling):
     def _place(self, size: Sizes, strides: Sizes | None, padding: Pads, ceil_mode: bool) -> None:
+        if isinstance(ceil_mode, str):
+            raise TypeError(f"ceil_mode is True or False. Write layout={ceil_mode!r}")
         strides = size if strides is None else strides
         self.window = Window.of(size, strides, padding, ceil_mode=ceil_mode, axes=self.axes)
         ops.require_data_in_every_window(self.window)
@@ -47,6 +42,7 @@ class MaxPool2D(WindowPooling):
     Padding never wins, and of equal values the first gets the gradient. `ceil_mode` keeps a last
     window that hangs over the edge.
 
+    >>> from tinynet import nd
     >>> MaxPool2D(3, strides=2, padding=1)(nd.arange(16).reshape(1, 1, 4, 4)).tolist()
     [[[[5.0, 7.0], [13.0, 15.0]]]]
     """
@@ -63,8 +59,8 @@ class MaxPool2D(WindowPooling):
         super().__init__(layout, **block)
         self._place(pool_size, strides, padding, ceil_mode)
 
-    def _pool(self, x: Tensor) -> Tensor:
-        return ops.max_pool(x, window=self.window)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return ops.max_pool(as_tensor(x), window=self.window)
 
 
 class AvgPool2D(WindowPooling):
@@ -84,22 +80,24 @@ class AvgPool2D(WindowPooling):
         self._place(pool_size, strides, padding, ceil_mode)
         self.count_include_pad = bool(count_include_pad)
 
-    def _pool(self, x: Tensor) -> Tensor:
-        return ops.avg_pool(x, window=self.window, count_pad=self.count_include_pad)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        return ops.avg_pool(as_tensor(x), window=self.window, count_pad=self.count_include_pad)
 
 
 class GlobalMaxPool2D(Pooling):
     """The largest value of each channel, with shape (batch, channels, 1, 1)."""
 
-    def _pool(self, x: Tensor) -> Tensor:
-        return nd.Pooling(x, pool_type="max", global_pool=True)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        x = as_tensor(x)
+        return ops.max_pool(x, window=self._whole(x))
 
 
 class GlobalAvgPool2D(Pooling):
     """The mean of each channel, with shape (batch, channels, 1, 1)."""
 
-    def _pool(self, x: Tensor) -> Tensor:
-        return nd.Pooling(x, pool_type="avg", global_pool=True)
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
+        x = as_tensor(x)
+        return ops.avg_pool(x, window=self._whole(x), count_pad=True)
 
 
 class MaxPool1D(MaxPool2D):
@@ -130,6 +128,17 @@ class MaxPool3D(MaxPool2D):
     """MaxPool2D for (batch, channels, depth, height, width) volumes."""
 
     axes = 3
+
+    def __init__(
+        self,
+        pool_size: Sizes = 2,
+        strides: Sizes | None = None,
+        padding: Pads = 0,
+        ceil_mode: bool = False,  # MXNet has these two the other way round from MaxPool2D's
+        layout: str | None = None,
+        **block: Any,
+    ) -> None:
+        super().__init__(pool_size, strides, padding, layout, ceil_mode, **block)
 
 
 class AvgPool3D(AvgPool2D):
