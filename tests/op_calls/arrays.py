@@ -1,3 +1,4 @@
+import numpy as np
 from hypothesis import strategies as st
 
 from op_calls import SHAPES, broadcasting_to, calls, floats, integers, some_axes
@@ -7,19 +8,22 @@ from tinynet.testing import strategies
 
 @calls("negative", "square", "exp", "expm1", "sin", "cos", "erf", "copy", count=1)
 @calls("sigmoid", "tanh", "softplus", "relu", "absolute", count=1)
-@calls("sign", "floor", "ceil", "round_away", count=1)
-@calls("sqrt", "log", "log1p", count=1, low=1)
+@calls("sign", "floor", "ceil", "trunc", "round_away", "round_even", count=1)
+@calls("arctan", "sinh", "cosh", "arcsinh", count=1)
+@calls("tan", "arcsin", "arccos", "arctanh", count=1, low=-0.4, high=0.4)
+@calls("sqrt", "cbrt", "log", "log1p", "log2", "log10", count=1, low=1)
+@calls("arccosh", count=1, low=2)
 @calls("add", "subtract", "multiply", "maximum", "minimum", "sigmoid_dx", "tanh_dx", count=2)
 @calls("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "gate", count=2)
-@calls("divide", "power", "floor_divide", "remainder", count=2, low=1)
+@calls("divide", "power", "floor_divide", "remainder", "arctan2", "hypot", count=2, low=1)
 @calls("where", "centred_product", "softmax_dx", count=3)
 @calls("normalize_dx", count=6)
-def pointwise(draw, name, count, low=-2):
+def pointwise(draw, name, count, low=-2, high=3):
     shape, whole = draw(SHAPES), draw(st.booleans())
     shapes = draw(
         st.permutations([shape] + [broadcasting_to(draw, shape) for _ in range(count - 1)])
     )
-    return [draw(floats(each, low=low, high=3, whole=whole)) for each in shapes], {}
+    return [draw(floats(each, low=low, high=high, whole=whole)) for each in shapes], {}
 
 
 @calls("clip")
@@ -36,6 +40,19 @@ def reduction(draw, name):
     x = draw(floats(whole=draw(st.booleans())))
     axes = draw(some_axes(x.shape))[: 1 if name.startswith("arg") else None]
     return [x], {"axes": axes, "keepdims": draw(st.booleans())}
+
+
+@calls("cumsum", backwards="reverse")
+@calls("argsort", backwards="descending")
+def along_an_axis(draw, name, backwards):
+    x = draw(floats())
+    return [x], {"axis": draw(st.integers(0, x.ndim - 1)), backwards: draw(st.booleans())}
+
+
+@calls("inverse", "determinant")
+def invertible(draw, name):
+    stack, side = draw(st.sampled_from([(), (2,)])), draw(st.integers(1, 3))
+    return [draw(floats((*stack, side, side), low=-1, high=1)) + 4 * np.eye(side)], {}
 
 
 @calls("concat")

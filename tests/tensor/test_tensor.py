@@ -198,7 +198,6 @@ REFUSED = [
     (lambda: nd.batch_dot(X, X[0]), "equal stacks"),
     (lambda: X.sum(3), "axis 3"),
     (lambda: X.sum(dim=1), "dim"),
-    (lambda: np.var(X, ddof=1), "ddof"),
     (lambda: X[:0].max(), "at least one value"),
     (lambda: X.norm(3), "ord"),
     (lambda: X.reshape(-1, -1), "cannot reshape"),

@@ -2,15 +2,22 @@
 
 import math
 import operator
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 
-Axes = int | tuple[int, ...] | list[int] | None
+if TYPE_CHECKING:
+    from tinynet.tensor.core import Tensor
+
+type Axes = int | tuple[int, ...] | list[int] | None
+type ShapeLike = int | Sequence[int]
+type Operand = Tensor | ArrayLike  # a tensor, a NumPy array, a list or a number
 
 
 def axis_of(axis: int, ndim: int) -> int:
@@ -31,14 +38,14 @@ def shape_of(shape: Any) -> Shape:
     return tuple(map(operator.index, shape if several else [shape]))
 
 
-def dtype_of(dtype: Any) -> np.dtype:
+def dtype_of(dtype: DTypeLike) -> np.dtype:
     found = np.dtype(dtype)
     if found.kind not in "fiub":
         raise TypeError(f"a Tensor holds floats, integers or booleans, not {found}")
     return found if found.isnative else found.newbyteorder("=")
 
 
-def reshape_labels(label: Any, shape: Shape) -> Any:
+def reshape_labels(label: Tensor, shape: Shape) -> Tensor:
     """Labels are reshaped and never broadcast, or (n, 1) against (n,) would give a table."""
     if label.shape == shape:
         return label
@@ -68,17 +75,18 @@ def resolve_reshape(old: Shape, codes: Shape) -> Shape:
             elif code == -3:
                 new.append(sizes.pop(0) * sizes.pop(0))
             elif code == -4:
-                new += _infer(sizes.pop(0), [waiting.pop(0), waiting.pop(0)])
+                new += infer_size(sizes.pop(0), [waiting.pop(0), waiting.pop(0)])
             else:
                 new, sizes = [*new, code], sizes[1:]
         if old[:1] == (0,) == tuple(new[:1]):  # an empty batch: infer from the other axes
-            return (0, *_infer(math.prod(old[1:]), new[1:]))
-        return tuple(_infer(math.prod(old), new))
+            return (0, *infer_size(math.prod(old[1:]), new[1:]))
+        return tuple(infer_size(math.prod(old), new))
     except IndexError, ValueError:
         raise ShapeError(f"cannot reshape {old} to {codes}") from None
 
 
-def _infer(total: int, sizes: list[int]) -> list[int]:
+def infer_size(total: int, sizes: Sequence[int]) -> list[int]:
+    """The sizes, with a -1 replaced so that they multiply to `total`, or else a ValueError."""
     known = math.prod(n for n in sizes if n != -1)
     found = [total // max(known, 1) if n == -1 else n for n in sizes]
     if sizes.count(-1) > 1 or min(found, default=0) < 0 or math.prod(found) != total:
@@ -86,10 +94,10 @@ def _infer(total: int, sizes: list[int]) -> list[int]:
     return found
 
 
-def parse_key(key: Any, wrap: Any) -> tuple[ops.Key, list[Any]]:
+def parse_key(key: Any, wrap: Callable[[np.ndarray], Tensor]) -> tuple[ops.Key, list[Tensor]]:
     """Split what stands in `x[...]` into a hashable key, and index tensors made by `wrap`."""
     plain: list[Any] = []
-    arrays: list[Any] = []
+    arrays: list[Tensor] = []
     for part in key if type(key) is tuple else (key,):
         if type(part) is int or part is None or part is ...:
             plain.append(part)
@@ -104,7 +112,7 @@ def parse_key(key: Any, wrap: Any) -> tuple[ops.Key, list[Any]]:
     return tuple(plain), arrays
 
 
-def _index_array(index: Any) -> Any:
+def _index_array(index: Tensor) -> Tensor:
     if index.dtype is np.bool_ or index._is_mask:
         values = index.asnumpy()
         if not ((values == 0) | (values == 1)).all():

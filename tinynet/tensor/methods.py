@@ -1,308 +1,305 @@
-"""Tensor's operators and array methods: Gluon's spelling of the ops."""
+"""Tensor's methods that compute: functions of each element, and reductions."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinynet.core import ops
-from tinynet.core.errors import ShapeError
 from tinynet.core.hints import Foreign
-from tinynet.core.op import Op, Shape
+from tinynet.core.op import Op, Shape, float_dtype
 from tinynet.core.window import whole_numbers
-from tinynet.tensor.arguments import (
-    Axes,
-    axes_of,
-    axis_of,
-    dtype_of,
-    reshape_labels,
-    resolve_reshape,
-    shape_of,
-)
+from tinynet.tensor.arguments import Axes, Operand, axes_of, axis_of, dtype_of
+from tinynet.tensor.shaping import Shaping
 
 if TYPE_CHECKING:
     from tinynet.tensor.core import Tensor
 
-OPERANDS = (int, float, np.ndarray, np.generic, list, tuple)
-NUMPY_PASSES = {"dtype", "out", "ddof"}  # np.sum(x) and its kin call x.sum() with these, unset
 
+class Methods(Shaping):
+    """The part of Tensor that only names ops.
 
-def _unary(op: Op) -> Callable[[Any], Tensor]:
-    return lambda self: self._apply(op, (self,), {})
-
-
-def _binary(op: Op, swap: bool = False) -> Callable[[Any, Any], Tensor]:
-    def method(self: Tensor, other: Any) -> Tensor:
-        if not isinstance(other, Methods) and not isinstance(other, OPERANDS):
-            return NotImplemented
-        return self._apply(op, (other, self) if swap else (self, other), {})
-
-    return method
-
-
-def _reduction(op: Op) -> Callable[..., Tensor]:
-    def method(
-        self: Tensor, axis: Axes = None, keepdims: bool = False, exclude: bool = False, **numpy: Any
-    ) -> Tensor:
-        if any(value not in (None, 0) for value in numpy.values()) or numpy.keys() - NUMPY_PASSES:
-            raise TypeError(f"{op} takes axis, keepdims and exclude, got {sorted(numpy)}")
-        return op(self, axes=axes_of(axis, self.ndim, exclude), keepdims=bool(keepdims))
-
-    return method
-
-
-def _open_grid(shape: Shape) -> Sequence[np.ndarray]:
-    return [np.arange(shape[0])] if len(shape) == 1 else np.indices(shape, sparse=True)
-
-
-class Methods:
-    """The half of Tensor that only names ops."""
+    A reduction collapses `axis`, which is one axis, several, or None for all. With `keepdims` they
+    stay with size 1, and with `exclude` it collapses the other axes. `dtype` converts the values
+    first. `out` is there for NumPy's functions, such as `numpy.sum(x)`, and must be None.
+    """
 
     __slots__ = ()
-    _data: Any
-
-    @property
-    def shape(self) -> Shape:
-        return self._data.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self._data.shape)
-
-    @property
-    def size(self) -> int:
-        return self._data.size
-
-    @property
-    def dtype(self) -> type:
-        return self._data.dtype.type
-
-    __add__, __radd__ = _binary(ops.add), _binary(ops.add, swap=True)
-    __sub__, __rsub__ = _binary(ops.subtract), _binary(ops.subtract, swap=True)
-    __mul__, __rmul__ = _binary(ops.multiply), _binary(ops.multiply, swap=True)
-    __truediv__, __rtruediv__ = _binary(ops.divide), _binary(ops.divide, swap=True)
-    __floordiv__, __rfloordiv__ = _binary(ops.floor_divide), _binary(ops.floor_divide, swap=True)
-    __mod__, __rmod__ = _binary(ops.remainder), _binary(ops.remainder, swap=True)
-    __rpow__ = _binary(ops.power, swap=True)
-    __lt__, __le__ = _binary(ops.less), _binary(ops.less_equal)
-    __gt__, __ge__ = _binary(ops.greater), _binary(ops.greater_equal)
-    __eq__, __ne__ = _binary(ops.equal), _binary(ops.not_equal)  # type: ignore[assignment]
-    __hash__ = object.__hash__
-    __neg__ = _unary(ops.negative)
-    __abs__ = abs = _unary(ops.absolute)
-    __pos__ = copy = _unary(ops.copy)
-    exp, expm1, log, log1p = _unary(ops.exp), _unary(ops.expm1), _unary(ops.log), _unary(ops.log1p)
-    sqrt, square, erf = _unary(ops.sqrt), _unary(ops.square), _unary(ops.erf)
-    sin, cos, sign = _unary(ops.sin), _unary(ops.cos), _unary(ops.sign)
-    floor, ceil, round = _unary(ops.floor), _unary(ops.ceil), _unary(ops.round_away)
-    relu, sigmoid, tanh = _unary(ops.relu), _unary(ops.sigmoid), _unary(ops.tanh)
-    sum, mean = _reduction(ops.reduce_sum), _reduction(ops.reduce_mean)
-    max, min = _reduction(ops.reduce_max), _reduction(ops.reduce_min)
     view, permute, unsqueeze, to = Foreign(), Foreign(), Foreign(), Foreign()
 
-    def __pow__(self, exponent: Any) -> Tensor:
-        if type(exponent) is int and exponent == 2:
-            return ops.square(self)
-        if type(exponent) is int and exponent == 3:  # a general power takes ten times as long
-            return ops.square(self) * self
-        return ops.power(
-            self, float(exponent) if type(exponent) is int and exponent < 0 else exponent
-        )
-
-    def __and__(self, other: Any) -> Tensor:
-        return self._require_mask("&") * ops.not_equal(self._operand(other), 0)
-
-    def __or__(self, other: Any) -> Tensor:
-        return ops.maximum(self._require_mask("|"), ops.not_equal(self._operand(other), 0))
-
-    def __xor__(self, other: Any) -> Tensor:
-        return ops.not_equal(self._require_mask("^"), ops.not_equal(self._operand(other), 0))
-
-    def __invert__(self) -> Tensor:
-        return ops.equal(self._require_mask("~"), 0)
-
-    def _require_mask(self: Any, symbol: str) -> Tensor:
-        if not self._is_mask and self.dtype is not np.bool_:
-            raise TypeError(
-                f"{symbol} combines the results of comparisons, as in (x > 0) & (x < 1)"
-            )
-        return self
-
-    def _operand(self, value: Any) -> Tensor:
-        raise NotImplementedError
-
-    def __matmul__(self, other: Any) -> Tensor:
-        other = self._operand(other)
-        a = self.reshape(1, self.size) if self.ndim == 1 else self
-        b = other.reshape(other.size, 1) if other.ndim == 1 else other
-        if min(a.ndim, b.ndim) < 2:
-            raise ShapeError(f"@ needs at least one axis, got shapes {a.shape} and {b.shape}")
-        product = ops.matmul(a, b, flip_a=False, flip_b=False)
-        *stack, rows, columns = product.shape
-        shape = (*stack, *[rows] * (self.ndim > 1), *[columns] * (other.ndim > 1)) or (1,)
-        return product if shape == product.shape else ops.reshape(product, shape=shape)
-
-    def __rmatmul__(self, other: Any) -> Tensor:
-        return self._operand(other) @ self
-
-    def clip(self, a_min: float | None, a_max: float | None) -> Tensor:
-        """Limit the values. The gradient passes at both bounds."""
-        if a_min is None:
-            return ops.copy(self) if a_max is None else ops.minimum(self, a_max)
-        return ops.maximum(self, a_min) if a_max is None else ops.clip(self, a_min, a_max)
-
-    def norm(self, ord: int = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        if ord not in (1, 2):
-            raise ValueError(f"norm takes ord 1 or 2, got {ord!r}")
-        if ord == 1:
-            return ops.absolute(self).sum(axis, keepdims)
-        return ops.reduce_norm(self, axes=axes_of(axis, self.ndim), keepdims=keepdims)
-
-    def var(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Tensor:
-        """The biased variance, as in NumPy."""
-        return (self - self.mean(axis, True)).square().mean(axis, keepdims, **numpy)
-
-    def std(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Tensor:
-        count = ops.count(self, axes_of(axis, self.ndim))
-        return (self - self.mean(axis, True, **numpy)).norm(2, axis, keepdims) / math.sqrt(count)
-
-    def any(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Tensor:
-        return (self != 0).sum(axis, keepdims, **numpy) > 0
-
-    def all(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Tensor:
-        return (self == 0).sum(axis, keepdims, **numpy) == 0
-
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        """The position of the first largest value, as a float."""
-        axes = axes_of(axis if axis is None else axis_of(axis, self.ndim), self.ndim)
-        return ops.argmax(self, axes=axes, keepdims=keepdims)
-
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        axes = axes_of(axis if axis is None else axis_of(axis, self.ndim), self.ndim)
-        return ops.argmin(self, axes=axes, keepdims=keepdims)
-
-    def softmax(self, axis: int = -1) -> Tensor:
-        return ops.softmax(self, axis=axis_of(axis, self.ndim))
-
-    def log_softmax(self, axis: int = -1) -> Tensor:
-        return ops.log_softmax(self, axis=axis_of(axis, self.ndim))
-
-    def one_hot(
-        self, depth: int, on_value: float = 1, off_value: float = 0, dtype: Any = "float32"
-    ) -> Tensor:
-        hot = ops.one_hot(self, depth=whole_numbers("depth", depth)[0]).astype(dtype, copy=False)
-        return hot if (on_value, off_value) == (1, 0) else ops.where(hot, on_value, off_value)
-
-    def astype(self: Any, dtype: Any, copy: bool = True) -> Tensor:
-        dtype = dtype_of(dtype)
-        return ops.cast(self, dtype=dtype) if copy or dtype != self._data.dtype else self
+    def copy(self) -> Tensor:
+        """The same values in new memory. Gradients pass through."""
+        return ops.copy(self)
 
     def detach(self) -> Tensor:
         """The same memory, cut off from the graph."""
         return ops.stop_gradient(self)
 
-    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> Tensor:
-        """A view in another shape. See `resolve_reshape` for the codes 0 to -4."""
-        codes = shape_of(shape if shape is not None else sizes[0] if len(sizes) == 1 else sizes)
-        order = slice(None, None, -1 if reverse else 1)
-        return ops.reshape(self, shape=resolve_reshape(self.shape[order], codes[order])[order])
+    def astype(self: Any, dtype: DTypeLike, copy: bool = True) -> Tensor:
+        """The values as `dtype`. With `copy=False`, this very tensor if it has that type."""
+        wanted = dtype_of(dtype)
+        return ops.cast(self, dtype=wanted) if copy or wanted != self._data.dtype else self
 
-    def reshape_like(self, other: Tensor) -> Tensor:
-        return ops.reshape(self, shape=other.shape)
+    def as_np_ndarray(self) -> Tensor:
+        """A view under NumPy's conventions, as `tinynet.np` makes them. Gradients pass through."""
+        from tinynet.tensor.numpy_style import adopt
 
-    def flatten(self) -> Tensor:
-        """A copy with one row per example."""
-        return ops.copy(ops.reshape(self, shape=(*self.shape[:1], math.prod(self.shape[1:]))))
+        return adopt(ops.reshape(self, shape=self.shape))
 
-    def expand_dims(self, axis: int) -> Tensor:
-        at = axis_of(axis, self.ndim + 1)
-        return ops.copy(ops.reshape(self, shape=(*self.shape[:at], 1, *self.shape[at:])))
+    def as_nd_ndarray(self: Any) -> Tensor:
+        """This tensor under Gluon's conventions, as `tinynet.nd` makes them."""
+        return self
 
-    def squeeze(self, axis: Axes = None) -> Tensor:
-        ones = tuple(a for a, n in enumerate(self.shape) if n == 1)
-        axes = ones if axis is None else axes_of(axis, self.ndim)
-        return ops.copy(ops.reshape(self, shape=ops.reduced_shape(self.shape, axes, False)))
+    # Element by element
 
-    def transpose(self, *order: Any, axes: Any = None) -> Tensor:
-        """A copy with the axes in the given order, or reversed."""
-        given = axes if axes is not None else order[0] if len(order) == 1 else order
-        listed = () if given is None else shape_of(given)
-        found = tuple(axis_of(a, self.ndim) for a in listed or range(self.ndim)[::-1])
-        if sorted(found) != list(range(self.ndim)):
-            raise ShapeError(f"transposing {self.shape} needs each axis once, got {given}")
-        return ops.transpose(self, axes=found)
+    def abs(self) -> Tensor:
+        """The absolute value of each element."""
+        return ops.absolute(self)
 
-    @property
-    def T(self) -> Tensor:
-        return self.transpose()
+    def sign(self) -> Tensor:
+        """-1, 0 or 1 for each element."""
+        return ops.sign(self)
 
-    def swapaxes(self, dim1: int, dim2: int) -> Tensor:
-        order, a, b = list(range(self.ndim)), axis_of(dim1, self.ndim), axis_of(dim2, self.ndim)
-        order[a], order[b] = b, a
-        return self.transpose(order)
+    def square(self) -> Tensor:
+        """Each element times itself."""
+        return ops.square(self)
 
-    def broadcast_to(self, shape: Any) -> Tensor:
-        return ops.broadcast_to(self, shape=shape_of(shape))
+    def sqrt(self) -> Tensor:
+        """The square root of each element."""
+        return ops.sqrt(self)
 
-    def flip(self, axis: Axes) -> Tensor:
-        flipped = axes_of(axis, self.ndim)
-        key = tuple((None, None, -1 if a in flipped else 1) for a in range(self.ndim))
-        return ops.copy(ops.index(self, key=key))
+    def exp(self) -> Tensor:
+        """e to the power of each element."""
+        return ops.exp(self)
 
-    def tile(self, reps: Any) -> Tensor:
-        counts = (1,) * (self.ndim - len(shape_of(reps))) + shape_of(reps)
-        sizes = (1,) * (len(counts) - self.ndim) + self.shape
-        spaced = ops.reshape(self, shape=tuple(n for size in sizes for n in (1, size)))
-        tiled = spaced.broadcast_to([n for pair in zip(counts, sizes) for n in pair])
-        return ops.reshape(tiled, shape=tuple(a * b for a, b in zip(counts, sizes)))
+    def expm1(self) -> Tensor:
+        """`exp(x) - 1`, accurate near 0."""
+        return ops.expm1(self)
 
-    def repeat(self, repeats: int, axis: int | None = None) -> Tensor:
-        if axis is None:
-            return self.reshape(-1).repeat(repeats, 0)
-        at = axis_of(axis, self.ndim)
-        before, size, after = self.shape[:at], self.shape[at], self.shape[at + 1 :]
-        spaced = ops.reshape(self, shape=(*before, size, 1, *after))
-        repeated = spaced.broadcast_to((*before, size, repeats, *after))
-        return ops.reshape(repeated, shape=(*before, size * repeats, *after))
+    def log(self) -> Tensor:
+        """The natural logarithm of each element."""
+        return ops.log(self)
 
-    def slice_axis(self, axis: int, begin: int, end: int | None) -> Tensor:
-        return ops.copy(ops.narrow(self, axis_of(axis, self.ndim), begin, end))
+    def log1p(self) -> Tensor:
+        """`log(1 + x)`, accurate near 0."""
+        return ops.log1p(self)
 
-    def split(self, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
-        """Equal parts along `axis`, in a list unless there is only one."""
-        length = self.shape[axis_of(axis, self.ndim)]
-        if num_outputs < 1 or length % num_outputs:
-            raise ShapeError(f"cannot split axis {axis} of {self.shape} into {num_outputs} parts")
-        size = length // num_outputs
-        parts = [self.slice_axis(axis, i * size, (i + 1) * size) for i in range(num_outputs)]
-        parts = [part.squeeze(axis) for part in parts] if squeeze_axis else parts
-        return parts if num_outputs > 1 else parts[0]
+    def erf(self) -> Tensor:
+        """Gauss's error function of each element."""
+        return ops.erf(self)
 
-    def _positions(self, indices: Any, axis: int, mode: str) -> Tensor:
-        size, found = self.shape[axis], self._operand(indices)
-        if mode not in ("raise", "clip", "wrap"):
-            raise ValueError(f"mode must be 'raise', 'clip' or 'wrap', got {mode!r}")
-        if mode != "raise":
-            found = found.clip(0, size - 1) if mode == "clip" else found % size
-        return ops.as_index(found, low=0, high=size, what=f"an index into {size} entries")
+    def sin(self) -> Tensor:
+        """The sine of each element, in radians."""
+        return ops.sin(self)
 
-    def take(self, indices: Any, axis: int = 0, mode: str = "raise") -> Tensor:
-        """The slices at `indices` along `axis`."""
-        at = axis_of(axis, self.ndim)
-        key = ((None, None, None),) * at + (ops.ARRAY,)
-        return ops.index(self, self._positions(indices, at, mode), key=key)
+    def cos(self) -> Tensor:
+        """The cosine of each element, in radians."""
+        return ops.cos(self)
 
-    def pick(
-        self, index: Any, axis: int = -1, keepdims: bool = False, mode: str = "raise"
+    def floor(self) -> Tensor:
+        """Each element rounded down."""
+        return ops.floor(self)
+
+    def ceil(self) -> Tensor:
+        """Each element rounded up."""
+        return ops.ceil(self)
+
+    def round(self) -> Tensor:
+        """Each element rounded to a whole number. Halves go away from zero."""
+        return ops.round_away(self)
+
+    def relu(self) -> Tensor:
+        """`max(x, 0)`. The slope at 0 is 0."""
+        return ops.relu(self)
+
+    def sigmoid(self) -> Tensor:
+        """`1 / (1 + exp(-x))`."""
+        return ops.sigmoid(self)
+
+    def tanh(self) -> Tensor:
+        """The hyperbolic tangent of each element."""
+        return ops.tanh(self)
+
+    def clip(self, a_min: Operand | None = None, a_max: Operand | None = None) -> Tensor:
+        """Limit the values. None is no limit, and the gradient passes at both bounds."""
+        if a_min is None:
+            return ops.copy(self) if a_max is None else ops.minimum(self, a_max)
+        return ops.maximum(self, a_min) if a_max is None else ops.clip(self, a_min, a_max)
+
+    def softmax(self, axis: int = -1) -> Tensor:
+        """`exp(x)`, scaled to sum to 1 along `axis`."""
+        return ops.softmax(self, axis=axis_of(axis, self.ndim))
+
+    def log_softmax(self, axis: int = -1) -> Tensor:
+        """The logarithm of `softmax`, accurate where that would round to 0."""
+        return ops.log_softmax(self, axis=axis_of(axis, self.ndim))
+
+    def one_hot(
+        self, depth: int, on_value: float = 1, off_value: float = 0, dtype: DTypeLike = "float32"
     ) -> Tensor:
-        """From each line along `axis`, the one entry that `index` names."""
-        at = axis_of(axis, self.ndim)
-        positions = self._positions(index, at, mode)
-        others = self.shape[:at] + self.shape[at + 1 :]
-        grids = list(map(positions.wrap, _open_grid(others)))
-        grids.insert(at, reshape_labels(positions, others or (1,)))
-        picked = ops.index(self, *grids, key=(ops.ARRAY,) * len(grids))
-        if not keepdims:
-            return picked
-        return ops.reshape(picked, shape=ops.reduced_shape(self.shape, (at,), True))
+        """For each label, a new last axis of `depth` values with `on_value` at that position."""
+        hot = ops.one_hot(self, depth=whole_numbers("depth", depth)[0]).astype(dtype, copy=False)
+        return hot if (on_value, off_value) == (1, 0) else ops.where(hot, on_value, off_value)
+
+    # Reductions
+
+    def _axes(self, axis: Axes, exclude: bool = False) -> Shape:
+        return axes_of(axis, self.ndim, exclude)
+
+    def _reduce(
+        self, op: Op, axes: Shape, keepdims: bool, dtype: DTypeLike | None = None, out: None = None
+    ) -> Tensor:
+        if out is not None:
+            raise TypeError("a Tensor's reductions take no out=. Assign the result: out[:] = ...")
+        if keepdims not in (True, False):
+            raise TypeError(f"keepdims must be True or False, got {keepdims!r}. Give dtype by name")
+        x = self if dtype is None else self.astype(dtype, copy=False)
+        y = op(x, axes=axes, keepdims=bool(keepdims))
+        if len(axes) == self.ndim and not keepdims and y.shape != self._shape_left(()):
+            y = ops.reshape(y, shape=())
+        return y if dtype is None else y.astype(dtype, copy=False)
+
+    def sum(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        *,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The sum along `axis`, or with `exclude` along the other axes. Integers widen to int64."""
+        return self._reduce(ops.reduce_sum, self._axes(axis, exclude), keepdims, dtype, out)
+
+    def mean(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        *,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The mean along `axis`, or with `exclude` along the other axes. It is a float."""
+        return self._reduce(ops.reduce_mean, self._axes(axis, exclude), keepdims, dtype, out)
+
+    def max(
+        self, axis: Axes = None, keepdims: bool = False, exclude: bool = False, *, out: None = None
+    ) -> Tensor:
+        """The largest value along `axis`. Equal values share the gradient."""
+        return self._reduce(ops.reduce_max, self._axes(axis, exclude), keepdims, out=out)
+
+    def min(
+        self, axis: Axes = None, keepdims: bool = False, exclude: bool = False, *, out: None = None
+    ) -> Tensor:
+        """The smallest value along `axis`. Equal values share the gradient."""
+        return self._reduce(ops.reduce_min, self._axes(axis, exclude), keepdims, out=out)
+
+    def prod(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        *,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The product along `axis`. Integers widen to int64."""
+        axes, x = self._axes(axis, exclude), self if dtype is None else self.astype(dtype)
+        wanted = dtype or (x.dtype if x._data.dtype.kind == "f" else np.int64)
+        product = ops.widened(x.astype(wanted, copy=False))
+        for at in axes:
+            product = _multiply_along(product, at)
+        return product._reduce(ops.reduce_sum, axes, keepdims, wanted, out)
+
+    def var(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        *,
+        ddof: int = 0,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The variance along `axis`: the squared deviations, divided by their count less `ddof`."""
+        axes = self._axes(axis, exclude)
+        squares = self._deviations(axes, dtype).square()
+        variance = squares._reduce(ops.reduce_sum, axes, keepdims, out=out) / self._free(axes, ddof)
+        return variance.astype(dtype or float_dtype(self._data), copy=False)
+
+    def std(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        *,
+        ddof: int = 0,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Tensor:
+        """The square root of `var`. Its gradient is 0 where all values are equal."""
+        axes = self._axes(axis, exclude)
+        length = self._deviations(axes, dtype)._reduce(ops.reduce_norm, axes, keepdims, out=out)
+        spread = length / math.sqrt(self._free(axes, ddof))
+        return spread.astype(dtype or float_dtype(self._data), copy=False)
+
+    def _deviations(self, axes: Shape, dtype: DTypeLike | None) -> Tensor:
+        x = ops.widened(self if dtype is None else self.astype(dtype, copy=False))
+        return x - ops.reduce_mean(x, axes=axes, keepdims=True)
+
+    def _free(self, axes: Shape, ddof: int) -> int:
+        return max(ops.count(self, axes) - ddof, 0)
+
+    def norm(self, ord: int = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """The Euclidean length along `axis`, or with `ord=1` the sum of absolute values."""
+        if ord not in (1, 2):
+            raise ValueError(f"norm takes ord 1 or 2, got {ord!r}")
+        if ord == 1:
+            return ops.absolute(self).sum(axis, keepdims)
+        return self._reduce(ops.reduce_norm, self._axes(axis), keepdims)
+
+    def any(
+        self, axis: Axes = None, keepdims: bool = False, exclude: bool = False, *, out: None = None
+    ) -> Tensor:
+        """Whether some value along `axis` is not zero."""
+        return (self != 0).sum(axis, keepdims, exclude, out=out) > 0
+
+    def all(
+        self, axis: Axes = None, keepdims: bool = False, exclude: bool = False, *, out: None = None
+    ) -> Tensor:
+        """Whether no value along `axis` is zero."""
+        return (self == 0).sum(axis, keepdims, exclude, out=out) == 0
+
+    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        """The position of the first largest value along `axis`, as a float."""
+        axes = self._axes(axis if axis is None else axis_of(axis, self.ndim))
+        return self._reduce(ops.argmax, axes, keepdims)
+
+    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        """The position of the first smallest value along `axis`, as a float."""
+        axes = self._axes(axis if axis is None else axis_of(axis, self.ndim))
+        return self._reduce(ops.argmin, axes, keepdims)
+
+    def cumsum(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+    ) -> Tensor:
+        """Running sums along `axis`, or along all the elements in order."""
+        if out is not None:
+            raise TypeError("cumsum takes no out=. Assign the result: out[:] = ...")
+        x = ops.reshape(self, shape=(self.size,)) if axis is None else self
+        x = x if dtype is None else x.astype(dtype, copy=False)
+        sums = ops.cumsum(x, axis=axis_of(axis or 0, x.ndim), reverse=False)
+        return sums if dtype is None else sums.astype(dtype, copy=False)
+
+
+def _multiply_along(x: Tensor, axis: int) -> Tensor:
+    """Multiply halves until the axis has size 1. Unlike `product / x`, the gradient survives 0s."""
+    if not x.shape[axis]:
+        return ops.reduce_sum(x, axes=(axis,), keepdims=True) + 1
+    while half := x.shape[axis] // 2:
+        pairs = ops.narrow(x, axis, 0, half) * ops.narrow(x, axis, half, 2 * half)
+        odd = x.shape[axis] % 2
+        x = ops.concat(pairs, ops.narrow(x, axis, -1, None), axis=axis) if odd else pairs
+    return x

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import Array, Op, Rule, Spec, common_dtype, float_dtype
+from tinynet.core.op import FLOAT32, Array, Op, Rule, Spec, common_dtype, float_dtype
 
 FORMULAS: dict[Op, Callable[..., Any]] = {}  # the kernels run these same formulas on vectors
 
@@ -27,7 +27,7 @@ def pointwise(
     increasing: bool = False,
     cost: int = 4,
 ) -> Op:
-    def infer(*inputs: Any) -> Spec:
+    def infer(*inputs: Spec) -> Spec:
         shape = inputs[0].shape
         for x in inputs:
             if x.shape != shape and x.shape:
@@ -88,22 +88,28 @@ def _power_exponent(g: Array, y: Array, a: Array, b: Array) -> Array:
     return g * y * log(a + equal(a, 0))  # 0**b is flat in b
 
 
-def _flat(g: Array, *_: Any) -> Array:
+def _flat(g: Array, *_: Array) -> Array:
     return g.zeros_like()
 
 
-def _sigmoid(x: Any) -> Any:
+def _per_radius(leg: Array, a: Array, b: Array) -> Array:
+    """`leg` over the distance of (a, b) from the origin, where it is taken as 0."""
+    radius = hypot(a, b)
+    return leg / where(radius, radius, 1)
+
+
+def _sigmoid(x: Array) -> Array:
     small = np.exp(-np.abs(x))  # never overflows
     return np.where(x < 0, small, 1) / (1 + small)
 
 
-def _erf(x: Any) -> Any:
+def _erf(x: Array) -> Array:
     if not isinstance(x, np.ndarray):
         return x.erf()
     return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
 
-def _round(x: Any) -> Any:
+def _round(x: Array) -> Array:
     whole = np.trunc(x)  # halves go away from zero, where NumPy takes them to the even side
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
@@ -123,7 +129,9 @@ absolute = pointwise("absolute", np.abs, lambda g, y, x: g * sign(x))
 sign: Op = pointwise("sign", np.sign, _flat, reads=())
 floor = pointwise("floor", np.floor, _flat, reads=())
 ceil = pointwise("ceil", np.ceil, _flat, reads=())
+trunc = pointwise("trunc", np.trunc, _flat, reads=())
 round_away = pointwise("round_away", _round, _flat, reads=())
+round_even = pointwise("round_even", np.rint, _flat, reads=())
 
 sqrt = real("sqrt", np.sqrt, lambda g, y, x: g / (2 * y), reads="output")
 exp = real("exp", np.exp, lambda g, y, x: g * y, reads="output")
@@ -132,6 +140,30 @@ log = real("log", np.log, lambda g, y, x: g / x)
 log1p = real("log1p", np.log1p, lambda g, y, x: g / (1 + x))
 sin = real("sin", np.sin, lambda g, y, x: g * cos(x))
 cos: Op = real("cos", np.cos, lambda g, y, x: -g * sin(x))
+tan = real("tan", np.tan, lambda g, y, x: g * (1 + y * y), reads="output")
+arcsin = real("arcsin", np.arcsin, lambda g, y, x: g / sqrt((1 - x) * (1 + x)))
+arccos = real("arccos", np.arccos, lambda g, y, x: -g / sqrt((1 - x) * (1 + x)))
+arctan = real("arctan", np.arctan, lambda g, y, x: g / (1 + x * x))
+arctan2 = real(
+    "arctan2",
+    np.arctan2,
+    lambda g, y, a, b: g * _per_radius(_per_radius(b, a, b), a, b),
+    lambda g, y, a, b: -g * _per_radius(_per_radius(a, a, b), a, b),
+)
+hypot: Op = real(
+    "hypot",
+    np.hypot,
+    lambda g, y, a, b: g * _per_radius(a, a, b),
+    lambda g, y, a, b: g * _per_radius(b, a, b),
+)
+sinh = real("sinh", np.sinh, lambda g, y, x: g * cosh(x))
+cosh: Op = real("cosh", np.cosh, lambda g, y, x: g * sinh(x))
+arcsinh = real("arcsinh", np.arcsinh, lambda g, y, x: g / hypot(x, 1))
+arccosh = real("arccosh", np.arccosh, lambda g, y, x: g / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = real("arctanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
+log2 = real("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
+log10 = real("log10", np.log10, lambda g, y, x: g / (x * math.log(10)))
+cbrt = real("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), reads="output")
 erf = real("erf", _erf, lambda g, y, x: g * exp(-square(x)) * (2 / math.sqrt(math.pi)), cost=100)
 
 # Comparisons give 0 and 1 in the dtype of their operands.
@@ -195,7 +227,13 @@ cast = Op(
     lambda x, dtype: Spec(x.shape, dtype),
     (lambda g, *_, dtype: g,),  # the tape casts each gradient back to its operand's dtype
     reads=(),
+    cost=1,
 )
+
+
+def widened(x: Array) -> Array:
+    """float16 as float32, since its sums overflow at 65504. Anything else is left as it is."""
+    return x.astype(FLOAT32) if x.dtype == np.float16 else x
 
 
 def _refuse(x: np.ndarray, wrong: np.ndarray, expected: str) -> np.ndarray:

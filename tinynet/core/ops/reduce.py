@@ -1,14 +1,13 @@
-"""Ops that collapse axes. As in Gluon, collapsing all of them leaves shape (1,)."""
+"""Ops that collapse axes or run along one. As in Gluon, collapsing all leaves shape (1,)."""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import FLOAT32, INT64, Array, Op, Rule, Shape, Spec, float_dtype
-from tinynet.core.ops.elementwise import cast, equal, where
+from tinynet.core.ops.elementwise import cast, equal, where, widened
 from tinynet.core.ops.shape import broadcast_to, reshape
 
 
@@ -20,15 +19,15 @@ def reduced_shape(shape: Shape, axes: Shape, keepdims: bool) -> Shape:
 
 def reduction(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[[np.ndarray, Shape], np.ndarray],
     rule: Rule | None,
-    dtype: Callable[[Any], np.dtype] = lambda x: x.dtype,
+    dtype: Callable[[Spec], np.dtype] = lambda x: x.dtype,
     reads: tuple[str, ...] = (),
     needs_values: bool = False,
 ) -> Op:
     """Declare a reduction, whose rule may assume that the collapsed axes were kept."""
 
-    def infer(x: Any, axes: Shape, keepdims: bool) -> Spec:
+    def infer(x: Spec, axes: Shape, keepdims: bool) -> Spec:
         if needs_values and any(x.shape[axis] == 0 for axis in axes):
             raise ShapeError(f"{name} needs at least one value, got shape {x.shape}")
         return Spec(reduced_shape(x.shape, axes, keepdims), dtype(x))
@@ -53,34 +52,61 @@ def _sum(x: np.ndarray, axes: Shape) -> np.ndarray:
     return np.add.reduce(x, axes, None if pairwise else np.float64)
 
 
-def count(x: Any, axes: Shape) -> int:
+def count(x: Array, axes: Shape) -> int:
     return math.prod([x.shape[axis] for axis in axes])
 
 
 def _share_among_ties(g: Array, y: Array, x: Array, axes: Shape) -> Array:
-    winners = equal(x, y)
+    winners = widened(equal(x, y))
     return winners * (g / reduce_sum(winners, axes=axes, keepdims=True))
 
 
-def _first(find: Callable[..., Any]) -> Callable[..., Any]:
+def _norm(x: np.ndarray, axes: Shape) -> np.ndarray:
+    if x.dtype != np.float64:
+        return np.sqrt(np.add.reduce(np.square(x, dtype=np.float64), axes))
+    # No wider float holds these squares, so scale them by a power of two, which is exact.
+    _, scale = np.frexp(np.abs(x).max(axes, keepdims=True, initial=0))
+    return np.ldexp(np.sqrt(np.square(np.ldexp(x, -scale)).sum(axes, keepdims=True)), scale)
+
+
+def _cumsum(x: np.ndarray, axis: int, reverse: bool) -> np.ndarray:
+    order = (slice(None),) * axis + (slice(None, None, -1 if reverse else 1),)
+    return x[order].cumsum(axis, np.float64 if x.dtype.kind == "f" else INT64)[order].copy()
+
+
+def _argsort(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
+    if not descending:
+        return x.argsort(axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+
+
+def _sum_dtype(x: Spec) -> np.dtype:
+    return x.dtype if x.dtype.kind == "f" else INT64
+
+
+def _first(find: Callable[..., Array]) -> Callable[[np.ndarray, Shape], Array]:
     return lambda x, axes: find(x, axes[0] if len(axes) == 1 else None)
 
 
-def _index_dtype(x: Any) -> np.dtype:
-    """Gluon's float32, unless an index could be too large for it to hold exactly."""
-    return FLOAT32 if math.prod(x.shape) <= 2**24 else np.dtype("float64")
+def index_dtype(length: int) -> np.dtype:
+    """Gluon's float32, unless a position below `length` could be too large for it to hold."""
+    return FLOAT32 if length <= 2**24 else np.dtype("float64")
+
+
+def _index_dtype(x: Spec) -> np.dtype:
+    return index_dtype(math.prod(x.shape))
 
 
 reduce_sum = reduction(
     "reduce_sum",
     _sum,
     lambda g, y, x, axes: broadcast_to(g, shape=x.shape),
-    dtype=lambda x: x.dtype if x.dtype.kind == "f" else INT64,
+    dtype=_sum_dtype,
 )
 reduce_mean = reduction(
     "reduce_mean",
     lambda x, axes: _sum(x, axes) / count(x, axes),
-    lambda g, y, x, axes: broadcast_to(g / max(count(x, axes), 1), shape=x.shape),
+    lambda g, y, x, axes: broadcast_to(widened(g) / max(count(x, axes), 1), shape=x.shape),
     dtype=float_dtype,
 )
 BOTH = ("inputs", "output")
@@ -88,16 +114,26 @@ reduce_max = reduction("reduce_max", np.max, _share_among_ties, reads=BOTH, need
 reduce_min = reduction("reduce_min", np.min, _share_among_ties, reads=BOTH, needs_values=True)
 reduce_norm = reduction(
     "reduce_norm",
-    lambda x, axes: np.sqrt(np.add.reduce(np.square(x, dtype=np.float64), axes)),
-    lambda g, y, x, axes: x * (g / where(y, y, 1)),  # the slope at the origin is taken as 0
+    _norm,
+    # The slope at the origin is taken as 0. Dividing x first keeps a tiny y from overflowing.
+    lambda g, y, x, axes: x / where(y, y, 1) * g,
     dtype=float_dtype,
     reads=BOTH,
 )
 argmax = reduction("argmax", _first(np.argmax), None, dtype=_index_dtype, needs_values=True)
 argmin = reduction("argmin", _first(np.argmin), None, dtype=_index_dtype, needs_values=True)
+cumsum: Op = Op(
+    "cumsum",
+    _cumsum,
+    lambda x, axis, reverse: Spec(x.shape, _sum_dtype(x)),
+    (lambda g, y, x, axis, reverse: cumsum(g, axis=axis, reverse=not reverse),),
+    reads=(),
+)
+# Positions along an axis in order of value. Equal values keep their order.
+argsort = Op("argsort", _argsort, lambda x, axis, descending: Spec(x.shape, INT64))
 
 
-def unbroadcast(g: Array, operand: Any) -> Array:
+def unbroadcast(g: Array, operand: Spec) -> Array:
     """Give a gradient its operand's shape and dtype, summing over the axes that were broadcast."""
     if g.shape != operand.shape:
         padded = (1,) * (len(g.shape) - len(operand.shape)) + operand.shape

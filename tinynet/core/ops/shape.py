@@ -15,7 +15,7 @@ Key = tuple[Any, ...]
 ARRAY = "array"
 
 
-def _reshaped(x: Any, shape: Shape) -> Spec:
+def _reshaped(x: Spec, shape: Shape) -> Spec:
     if math.prod(shape) != math.prod(x.shape):
         raise ShapeError(
             f"cannot reshape {x.shape}, which has {math.prod(x.shape)} elements, "
@@ -24,7 +24,17 @@ def _reshaped(x: Any, shape: Shape) -> Spec:
     return Spec(shape, x.dtype)
 
 
-def _joined(*parts: Any, axis: int) -> Spec:
+def _broadcast(x: Spec, shape: Shape) -> Spec:
+    fits = [old in (1, new) for old, new in zip(x.shape[::-1], shape[::-1])]
+    if len(x.shape) > len(shape) or not all(fits) or min(shape, default=0) < 0:
+        raise ShapeError(
+            f"cannot broadcast shape {x.shape} to {shape}: from the right, "
+            "each size must stay as it is or be 1"
+        )
+    return Spec(shape, x.dtype)
+
+
+def _joined(*parts: Spec, axis: int) -> Spec:
     first = parts[0].shape
     for part in parts:
         others = part.shape[:axis] + part.shape[axis + 1 :]
@@ -37,7 +47,7 @@ def _joined(*parts: Any, axis: int) -> Spec:
     return Spec((*first[:axis], length, *first[axis + 1 :]), common_dtype(*parts))
 
 
-def _split_gradient(g: Array, y: Any, *parts: Any, axis: int) -> list[Array]:
+def _split_gradient(g: Array, y: Spec, *parts: Spec, axis: int) -> list[Array]:
     bounds = accumulate((part.shape[axis] for part in parts), initial=0)
     return [narrow(g, axis, start, stop) for start, stop in pairwise(bounds)]
 
@@ -119,7 +129,7 @@ transpose: Op = Op(
 broadcast_to = Op(
     "broadcast_to",
     lambda x, shape: np.full(shape, x),
-    lambda x, shape: Spec(np.broadcast_to(np.broadcast_to(0, x.shape), shape).shape, x.dtype),
+    _broadcast,
     (lambda g, *_, shape: g,),
     reads=(),
 )
@@ -135,6 +145,7 @@ index = Op(
     (lambda g, y, x, *arrays, key: scatter(g, *arrays, key=key, shape=x.shape),),
     reads=("indices",),
     views=True,
+    cost=2,
 )
 scatter: Op = Op(
     "scatter",

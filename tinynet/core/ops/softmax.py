@@ -1,18 +1,16 @@
 """Softmax and the cross-entropy built on it. Each row is shifted by its own maximum."""
 
-from typing import Any
-
 import numpy as np
 
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import FLOAT32, Array, Op, Spec, float_dtype
-from tinynet.core.ops.elementwise import exp, fused
+from tinynet.core.ops.elementwise import exp, fused, widened
 from tinynet.core.ops.reduce import reduce_sum
 from tinynet.core.ops.shape import as_index, reshape
 
 
 def _shifted(x: np.ndarray, axis: int) -> np.ndarray:
-    x = x.astype(float_dtype(x), copy=False)
+    x = widened(x.astype(float_dtype(x), copy=False))
     return x - x.max(axis, keepdims=True, initial=-np.inf)
 
 
@@ -27,10 +25,10 @@ def _log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _total(x: Array, axis: int) -> Array:
-    return reduce_sum(x, axes=(axis,), keepdims=True)
+    return reduce_sum(widened(x), axes=(axis,), keepdims=True)
 
 
-def _like(x: Any, axis: int) -> Spec:
+def _like(x: Spec, axis: int) -> Spec:
     return Spec(x.shape, float_dtype(x))
 
 
@@ -42,7 +40,7 @@ def _one_hot(labels: np.ndarray, depth: int) -> np.ndarray:
     return (_classes(labels, depth)[..., None] == np.arange(depth)).astype(FLOAT32)
 
 
-def _per_row(logits: Any, labels: Any, smoothing: float) -> Spec:
+def _per_row(logits: Spec, labels: Spec, smoothing: float) -> Spec:
     if len(logits.shape) != 2 or labels.shape != logits.shape[:1]:
         raise ShapeError(f"expected a label per row of {logits.shape}, got shape {labels.shape}")
     return Spec(labels.shape, float_dtype(logits))
@@ -71,6 +69,7 @@ softmax = Op(
     _like,
     (lambda g, y, x, axis: softmax_dx(g, y, _total(g * y, axis)),),
     reads=("output",),
+    cost=20,
 )
 log_softmax = Op(
     "log_softmax",
@@ -78,6 +77,7 @@ log_softmax = Op(
     _like,
     (lambda g, y, x, axis: g - exp(y) * _total(g, axis),),
     reads=("output",),
+    cost=20,
 )
 one_hot = Op("one_hot", _one_hot, lambda labels, depth: Spec((*labels.shape, depth), FLOAT32))
 cross_entropy = Op(
@@ -88,6 +88,7 @@ cross_entropy = Op(
         lambda g, y, logits, labels, **settings: cross_entropy_dx(g, logits, labels, **settings),
         None,
     ),
+    cost=1000,
 )
 cross_entropy_dx: Op = Op(
     "cross_entropy_dx",
