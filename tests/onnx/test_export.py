@@ -1,21 +1,22 @@
-"""Exported files, judged by onnx.checker and by running them in ONNX Runtime."""
+"""Exported files, judged by onnx.checker and by running them."""
 
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx_support import judge, runtime
 
 from tinynet import autograd, gluon, nd, nn
 from tinynet.core import ops
 from tinynet.core.op import OPS
 from tinynet.core.window import Window
-from tinynet.onnx.mappings import MAPPINGS
+from tinynet.onnx.writing import files
+from tinynet.onnx.writing.mappings import mapping_of
 from tinynet.testing import strategies
 
-onnx = pytest.importorskip("onnx")
-runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("error:the ONNX file")
 
 
@@ -32,16 +33,20 @@ def check(net, file, make_inputs, traced=2, batches=(1, 6)):
     """Export at one batch size, and compare at others. Returns the kinds of node in the file."""
     net.export_onnx(file, *make_inputs(traced))
     onnx.checker.check_model(str(file), full_check=True)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = runtime.InferenceSession(str(file), options)
+    run = judge(file)
     for batch in batches:
         inputs = make_inputs(batch)
-        results = session.run(None, {a.name: x for a, x in zip(session.get_inputs(), inputs)})
+        results = run(*inputs)
         wanted = net(*inputs)
         for got, y in zip(results, wanted if isinstance(wanted, tuple) else [wanted], strict=True):
             np.testing.assert_allclose(got, y.asnumpy(), rtol=1e-4, atol=1e-4, strict=True)
     return [node.op_type for node in onnx.load(file).graph.node]
+
+
+@pytest.mark.skipif(not runtime, reason="ONNX Runtime is not installed")
+def test_onnx_runtime_is_the_judge(file):
+    nn.Flatten().export_onnx(file, normal(2, 3))
+    assert isinstance(judge(file).session, runtime.InferenceSession)
 
 
 def check_case(case, file):
@@ -60,7 +65,8 @@ def test_drawn_windows(file, case):
     check_case(case, file)
 
 
-IMAGE, SEQUENCE = (4, 5, 6), (4, 7)
+IMAGE, SEQUENCE, VOLUME = (4, 5, 6), (4, 7), (2, 4, 5, 6)
+SHAPES = {"1D": SEQUENCE, "3D": VOLUME}
 LAYERS = {
     "Activation": (lambda: nn.Activation("softsign"), IMAGE),
     "AvgPool1D": (lambda: nn.AvgPool1D(3, 2, 1, ceil_mode=True), (4, 6)),
@@ -70,6 +76,8 @@ LAYERS = {
     "Conv1DTranspose": (lambda: nn.Conv1DTranspose(2, 3, 2, 1, 1), SEQUENCE),
     "Conv2D": (lambda: nn.Conv2D(2, 2, groups=2), IMAGE),
     "Conv2DTranspose": (lambda: nn.Conv2DTranspose(2, 1, 3, "same"), IMAGE),
+    "Conv3D": (lambda: nn.Conv3D(2, (3, 1, 2), (1, 2, 3), (1, 0, 0)), VOLUME),
+    "Conv3DTranspose": (lambda: nn.Conv3DTranspose(2, (3, 1, 2), (1, 2, 3), (1, 0, 0)), VOLUME),
     "Dense": (lambda: nn.Dense(3, flatten=False, bias_initializer="ones"), IMAGE),
     "Dropout": (lambda: nn.Dropout(0.5), IMAGE),
     "Embedding": (lambda: nn.Embedding(9, 3), SEQUENCE),
@@ -83,7 +91,7 @@ LAYERS = {
 
 @pytest.mark.parametrize("name", [name for name in nn.__all__ if "Block" not in name])
 def test_every_layer(file, name):
-    make, shape = LAYERS.get(name, (getattr(nn, name), SEQUENCE if "1D" in name else IMAGE))
+    make, shape = LAYERS.get(name, (getattr(nn, name), SHAPES.get(name[-2:], IMAGE)))
     layer = make()
     layer.initialize()
     prepare = (lambda x: np.floor(abs(x))) if name == "Embedding" else (lambda x: x)
@@ -122,6 +130,14 @@ FORWARDS = {
     "moves": lambda x: (x.T, x.flip(1), x.tile((2, 1, 2)), x.repeat(2, 0), x.detach().flatten()),
     "joins": lambda x: (nd.concat(x, x, dim=0), nd.stack(x, x, axis=1), *x.split(2, 1)),
     "slices": lambda x: (x[:, 1:, ::2], x[..., -1], x[None, :, 2, 3:0:-1], x[0, 1, 2], x[:4]),
+    "slices that run off an end": lambda x: (
+        x[:, -9::-1],
+        x[:, 9::-2],
+        x[:, :, 1:-9:-1],
+        x[:, -9:2],
+        x[len(x) - 1 :: -2],
+        x[:, 1:3:-1],
+    ),
     "picks": lambda x: (x.take(classes(x), 1), x[:, 0].pick(classes(x)), x[:, [0, 2], [1, -1]]),
     "far picks": lambda x: (x[0, :, [1, 2]], x[:, 1, None, [0, 2]], x[:, [[0], [1]], [1, 2]]),
     "products": lambda x: (x @ x[0].T, nd.batch_dot(x, x, True), nd.dot(x[:, 0], x[:, 1], True)),
@@ -148,12 +164,60 @@ def test_custom_forward(file, name):
     check(nn.Lambda(FORWARDS[name]), file, lambda n: [normal(n, 4, 5)], traced=4)
 
 
+POINTWISE = [op for name, op in OPS.items() if op.formula and hasattr(ops, name)]
+
+
+@pytest.mark.parametrize("op", POINTWISE, ids=str)
+def test_every_pointwise_op(file, op):
+    count = getattr(op.formula, "nin", None) or (
+        1 if op is ops.copy else op.formula.__code__.co_argcount
+    )
+    net = nn.Lambda(lambda x: op(*[x[:, i] for i in range(count)]))
+    check(net, file, lambda n: [2 * normal(n, count, 20)], batches=[3])
+
+
+def test_a_new_pointwise_op_needs_no_mapping(file):
+    def formula(x, y):
+        return np.where((x > 0) | (y > 1), ops.tanh(x), 2**y) * (x < y)
+
+    check(
+        nn.Lambda(ops.real("odd", formula)), file, lambda n: [normal(n, 9), normal(n, 2, 9)[:, 1]]
+    )
+    with pytest.raises(ValueError, match=r"formula uses np\.nextafter, which has no mapping"):
+        nn.Lambda(ops.real("odd", lambda x: np.nextafter(x, 0))).export_onnx(file, normal(2, 3))
+
+
 def test_only_ops_of_training_lack_a_mapping():
-    assert {name for name, op in OPS.items() if op not in MAPPINGS and hasattr(ops, name)} == {
-        "avg_unpool", "centred_product", "conv_dw", "cross_entropy_dx", "dropout_mask", "gate",
-        "max_unpool", "normalize_dx", "pool_pick", "pool_winners", "scatter", "sigmoid_dx",
-        "softmax_dx", "tanh_dx",
+    assert {name for name, op in OPS.items() if not mapping_of(op) and hasattr(ops, name)} == {
+        "avg_unpool", "conv_dw", "cross_entropy_dx", "dropout_mask", "max_unpool", "pool_pick",
+        "pool_winners", "scatter",
     }  # fmt: skip
+
+
+MAPS = {
+    "nearest": (lambda n: ops.Interpolation(n, 2 * n, "floor", 0.5), "Resize"),
+    "uneven nearest": (lambda n: ops.Interpolation(n, 7, "floor", n / 7), "Gather"),
+    "linear": (lambda n: ops.Interpolation(n, 9, "linear", n / 9, n / 18 - 0.5), "Resize"),
+    "corners": (lambda n: ops.Interpolation(n, 9, "cubic", (n - 1) / 8), "Resize"),
+    "fractional scale": (lambda n: ops.Interpolation(n, 7, "linear", 0.7, -0.15), "Gather"),
+    "bins": (lambda n: ops.Bins(n, 3), "Gather"),
+    "border": (lambda n: ops.Border(n, n + 3, 2), "Gather"),
+}
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_resampling(file, name):
+    make, kind = MAPS[name]
+    net = nn.Lambda(lambda x: ops.resample(x, maps=(make(5), make(6))))
+    assert kind in check(net, file, lambda n: [normal(n, *IMAGE)])
+
+
+def test_weights_too_large_for_one_file_go_beside_it(file, monkeypatch):
+    net = nn.Dense(30)
+    net.initialize()
+    monkeypatch.setattr(files, "MOST_BYTES", 4000)
+    check(net, file, lambda n: [normal(n, 40)])
+    assert file.with_name("net.onnx.data").stat().st_size == 30 * 40 * 4 > file.stat().st_size
 
 
 def test_a_cnn_is_the_nodes_that_runtimes_fuse(file):

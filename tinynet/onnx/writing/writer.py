@@ -1,26 +1,33 @@
 """Collect ONNX nodes and weights into a model. Arrays in ONNX are known by their names."""
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tinynet.core.graph import Graph, Value
-from tinynet.core.op import INT64
-from tinynet.onnx.batch import Filled, Linear
+from tinynet.core.op import INT64, Op
+from tinynet.onnx.writing.batch import Filled, Linear
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, NodeProto, ValueInfoProto
 
 OPSET, IR_VERSION = 18, 8
 
 
 class Writer:
-    def __init__(self, onnx: Any, graph: Graph, filled: dict[Value, Filled]) -> None:
+    """The file so far. `names` says what each value of the graph is called in it."""
+
+    def __init__(self, onnx: ModuleType, graph: Graph, filled: dict[Value, Filled]) -> None:
         self.onnx, self.graph = onnx, graph
-        self.nodes: list[Any] = []
+        self.nodes: list[NodeProto] = []
         self.weights: dict[str, np.ndarray] = {}
         self.names = dict(zip(graph.inputs, _numbered("input", len(graph.inputs))))
         self.truths: dict[Value, str] = {}  # comparisons, from before they became 0 and 1
-        self._fold_constants()
         self.makers = {step.output: step for step in graph.steps}
+        self._fold_constants()
         self.names |= {value: self.constant(array) for value, array in graph.constants.items()}
         self.batch = self.node("Squeeze", self.node("Shape", graph.inputs[0], end=1))
         self.names |= {value: self._fill(value, how.number) for value, how in filled.items()}
@@ -46,23 +53,32 @@ class Writer:
         counting = self.node("Range", self.number(0), count, self.number(1))
         return self.cast(self.reshape(counting, value), value.dtype)
 
-    def node(self, kind: str, *inputs: str | Value, **attributes: Any) -> str:
+    def operands(self, value: Value | None, op: Op) -> tuple[Value | None, ...]:
+        """What `op` made `value` from, or two Nones if it did not."""
+        step = self.makers.get(value) if value else None
+        return step.inputs if step and step.op is op else (None, None)
+
+    def node(self, kind: str, *inputs: str | Value, **attributes: object) -> str:
         name = f"{kind.lower()}{len(self.nodes)}"
         names = [x if isinstance(x, str) else self.names[x] for x in inputs]
         self.nodes.append(self.onnx.helper.make_node(kind, names, [name], name, **attributes))
         return name
 
-    def constant(self, values: Any, dtype: Any = None) -> str:
+    def typed(self, kind: str, like: Value, *inputs: Value, **attributes: object) -> str:
+        """A node whose inputs are cast to the dtype of `like`, since ONNX never mixes dtypes."""
+        return self.node(kind, *[self.cast(x, like.dtype) for x in inputs], **attributes)
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
         name = f"constant{len(self.weights)}"
         self.weights[name] = np.asarray(values, dtype, order="C")
         return name
 
-    def cast(self, x: str | Value, dtype: Any) -> str:
+    def cast(self, x: str | Value, dtype: DTypeLike) -> str:
         if isinstance(x, Value) and x.dtype == dtype:
             return self.names[x]
         return self.node("Cast", x, to=self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def number(self, value: float | Linear | None, dtype: Any = INT64) -> str:
+    def number(self, value: float | Linear | None, dtype: DTypeLike = INT64) -> str:
         if value is None:
             raise ValueError("a size depends on the batch size, and not as a * size + b")
         if not isinstance(value, Linear):
@@ -70,10 +86,10 @@ class Writer:
         scaled = self.node("Mul", self.cast(self.batch, float), self.constant(value.slope, float))
         return self.cast(self.node("Add", scaled, self.constant(value.offset, float)), dtype)
 
-    def integers(self, values: Sequence[Any]) -> str:
+    def integers(self, values: Sequence[int | Linear | None]) -> str:
         """A list of sizes or positions, some of which may follow the batch size."""
         if all(isinstance(n, int) for n in values):
-            return self.constant(values, INT64)
+            return self.constant(np.array(values, INT64))
         parts = [self.node("Unsqueeze", self.number(n), self.integers([0])) for n in values]
         return self.node("Concat", *parts, axis=0)
 
@@ -83,15 +99,15 @@ class Writer:
             return self.node("Reshape", x, self.integers(sizes))
         return self.node("Reshape", x, self.integers(like.shape), allowzero=1)
 
-    def _declare(self, name: str, value: Value) -> Any:
+    def _declare(self, name: str, value: Value) -> ValueInfoProto:
         sizes = [
             n if type(n) is int else "batch" if n == Linear(1, 0) else None for n in value.shape
         ]
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
         return self.onnx.helper.make_tensor_value_info(name, kind, sizes)
 
-    def model(self, name: str) -> Any:
-        """The nodes and weights that the outputs need, as a model."""
+    def model(self, name: str) -> tuple[ModelProto, dict[str, np.ndarray]]:
+        """The nodes that the outputs need, as a model, and apart from it their weights."""
         helper, graph = self.onnx.helper, self.graph
         outputs = dict(zip(_numbered("output", len(graph.outputs)), graph.outputs))
         ends = [helper.make_node("Identity", [self.names[y]], [n], n) for n, y in outputs.items()]
@@ -110,17 +126,10 @@ class Writer:
         model = helper.make_model(
             body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="tinynet"
         )
-        for key, array in self.weights.items():  # added last, as each helper copies what it takes
-            if key in wanted:
-                kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-                raw = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
-                model.graph.initializer.add(
-                    name=key, dims=array.shape, data_type=kind, raw_data=raw
-                )
-        return model
+        return model, {name: array for name, array in self.weights.items() if name in wanted}
 
 
-def _is_fixed(key: Any) -> bool:
+def _is_fixed(key: object) -> bool:
     return all(map(_is_fixed, key)) if type(key) is tuple else not isinstance(key, Linear)
 
 
