@@ -69,9 +69,11 @@ IMAGE, SEQUENCE, VOLUME = (4, 5, 6), (4, 7), (2, 4, 5, 6)
 SHAPES = {"1D": SEQUENCE, "3D": VOLUME}
 LAYERS = {
     "Activation": (lambda: nn.Activation("softsign"), IMAGE),
+    "AdaptiveAvgPool2D": (lambda: nn.AdaptiveAvgPool2D((3, 4)), IMAGE),
     "AvgPool1D": (lambda: nn.AvgPool1D(3, 2, 1, ceil_mode=True), (4, 6)),
     "AvgPool2D": (lambda: nn.AvgPool2D(2, ceil_mode=True), IMAGE),
     "BatchNorm": (lambda: nn.BatchNorm(-1, scale=False, running_mean_initializer="ones"), IMAGE),
+    "Concatenate": (lambda: nn.Concatenate(1, nn.Identity(), nn.Conv2D(2, 1)), IMAGE),
     "Conv1D": (lambda: nn.Conv1D(2, 3, 2, "same", activation="softrelu"), SEQUENCE),
     "Conv1DTranspose": (lambda: nn.Conv1DTranspose(2, 3, 2, 1, 1), SEQUENCE),
     "Conv2D": (lambda: nn.Conv2D(2, 2, groups=2), IMAGE),
@@ -81,11 +83,17 @@ LAYERS = {
     "Dense": (lambda: nn.Dense(3, flatten=False, bias_initializer="ones"), IMAGE),
     "Dropout": (lambda: nn.Dropout(0.5), IMAGE),
     "Embedding": (lambda: nn.Embedding(9, 3), SEQUENCE),
+    "GroupNorm": (lambda: nn.GroupNorm(2), IMAGE),
     "HybridLambda": (lambda: nn.HybridLambda(lambda F, x: F.relu(x)), IMAGE),
     "Lambda": (lambda: nn.Lambda("tanh"), IMAGE),
     "LeakyReLU": (lambda: nn.LeakyReLU(0.1), IMAGE),
     "MaxPool2D": (lambda: nn.MaxPool2D(2, 2, 1, ceil_mode=True), (1, 3, 3)),
+    "MultiHeadAttention": (lambda: nn.MultiHeadAttention(6, 2), SEQUENCE),
+    "PixelShuffle2D": (lambda: nn.PixelShuffle2D(2), (8, 3, 2)),
     "PReLU": (lambda: nn.PReLU(in_channels=4), IMAGE),
+    "ReflectionPad2D": (lambda: nn.ReflectionPad2D(2), IMAGE),
+    "StochasticDepth": (lambda: nn.StochasticDepth(0.5), IMAGE),
+    "Upsample": (lambda: nn.Upsample(2, "bilinear"), IMAGE),
 }
 
 
@@ -125,6 +133,12 @@ FORWARDS = {
         nd.isnan(x.log()),
         nd.isinf(x / 0),
     ),
+    "running along an axis": lambda x: (
+        ops.cumsum(x, axis=1, reverse=True),
+        ops.argsort(x.floor(), axis=2, descending=True),
+        ops.argsort(x, axis=0, descending=False),
+    ),
+    "determinants": lambda x: ops.determinant(x[:, :3, :3]),
     "padding": lambda x: tuple(nd.pad(x, m, (0, 0, 1, 2, 0, 1)) for m in ("constant", "reflect")),
     "softmax": lambda x: (x.softmax(1), x.log_softmax(), classes(x).one_hot(4, 2, -1)),
     "moves": lambda x: (x.T, x.flip(1), x.tile((2, 1, 2)), x.repeat(2, 0), x.detach().flatten()),
@@ -187,10 +201,10 @@ def test_a_new_pointwise_op_needs_no_mapping(file):
         nn.Lambda(ops.real("odd", lambda x: np.nextafter(x, 0))).export_onnx(file, normal(2, 3))
 
 
-def test_only_ops_of_training_lack_a_mapping():
+def test_only_the_inverse_and_ops_of_training_lack_a_mapping():
     assert {name for name, op in OPS.items() if not mapping_of(op) and hasattr(ops, name)} == {
         "avg_unpool", "conv_dw", "cross_entropy_dx", "dropout_mask", "max_unpool", "pool_pick",
-        "pool_winners", "scatter",
+        "pool_winners", "scatter", "inverse",
     }  # fmt: skip
 
 

@@ -76,6 +76,15 @@ def _position(kind: str) -> Mapping:
     return mapping
 
 
+def _argsort(w: Writer, y: Value, x: Value, axis: int, descending: bool) -> str:
+    count = w.integers([x.shape[axis]])
+    return w.node("TopK", x, count, axis=axis, largest=int(descending), output=1)
+
+
+def _cumsum(w: Writer, y: Value, x: Value, axis: int, reverse: bool) -> str:
+    return w.node("CumSum", w.cast(x, y.dtype), w.number(axis), reverse=int(reverse))
+
+
 def _moments(w: Writer, y: Value, x: Value, axes: Shape) -> str:
     values = w.cast(x, y.dtype)
     mean = w.node("ReduceMean", values, w.integers(axes))
@@ -192,12 +201,15 @@ MAPPINGS: dict[Op, Mapping] = {
     ops.moments: _moments,
     ops.argmax: _position("ArgMax"),
     ops.argmin: _position("ArgMin"),
+    ops.argsort: _argsort,
+    ops.cumsum: _cumsum,
     ops.reshape: lambda w, y, x, shape: w.reshape(x, y),
     ops.transpose: lambda w, y, x, axes: w.node("Transpose", x, perm=axes),
     ops.broadcast_to: lambda w, y, x, shape: w.node("Expand", x, w.integers(y.shape)),
     ops.concat: _plain("Concat"),
     ops.index: _index,
     ops.matmul: _matmul,
+    ops.determinant: _plain("Det"),
     ops.conv: windows.conv,
     ops.conv_dx: windows.conv_dx,
     ops.max_pool: windows.max_pool,

@@ -58,10 +58,12 @@ class Writer:
         step = self.makers.get(value) if value else None
         return step.inputs if step and step.op is op else (None, None)
 
-    def node(self, kind: str, *inputs: str | Value, **attributes: object) -> str:
+    def node(self, kind: str, *inputs: str | Value, output: int = 0, **attributes: object) -> str:
+        """Add a node, and return the name of its `output`: by default, the first."""
         name = f"{kind.lower()}{len(self.nodes)}"
         names = [x if isinstance(x, str) else self.names[x] for x in inputs]
-        self.nodes.append(self.onnx.helper.make_node(kind, names, [name], name, **attributes))
+        outputs = [f"{name}_unused{n}" for n in range(output)] + [name]
+        self.nodes.append(self.onnx.helper.make_node(kind, names, outputs, name, **attributes))
         return name
 
     def typed(self, kind: str, like: Value, *inputs: Value, **attributes: object) -> str:
@@ -113,7 +115,7 @@ class Writer:
         ends = [helper.make_node("Identity", [self.names[y]], [n], n) for n, y in outputs.items()]
         wanted, nodes = set(outputs), []
         for node in reversed(self.nodes + ends):
-            if node.output[0] in wanted:
+            if node.output[-1] in wanted:
                 wanted.update(node.input)
                 nodes.append(node)
         body = helper.make_graph(
