@@ -3,7 +3,7 @@
 from tinynet.formats.checkpoint import load_arrays, load_state, save_arrays, save_state
 from tinynet.formats.datasets import read_cifar, read_idx
 from tinynet.formats.files import PathLike, atomic_write, expand
-from tinynet.formats.pictures import PICTURE_SUFFIXES, decode_picture, read_picture
+from tinynet.formats.pictures import PICTURE_SUFFIXES, decode_picture, read_mask, read_picture
 
 __all__ = [
     "PICTURE_SUFFIXES",
@@ -15,6 +15,7 @@ __all__ = [
     "load_state",
     "read_cifar",
     "read_idx",
+    "read_mask",
     "read_picture",
     "save_arrays",
     "save_state",

@@ -10,74 +10,90 @@
 """
 
 import io
-from typing import Any
+from collections.abc import Buffer
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinynet import formats
 from tinynet.core.errors import ShapeError
-from tinynet.image import pixels
-from tinynet.image.pixels import Size
+from tinynet.image import boxes, pixels
+from tinynet.image.boxes import Box, Size
 from tinynet.tensor import Tensor
 
-Box = tuple[int, int, int, int]
+__all__ = [
+    "center_crop",
+    "color_normalize",
+    "fixed_crop",
+    "imdecode",
+    "imread",
+    "imresize",
+    "random_crop",
+    "resize_short",
+]
+
+type Pixels = Tensor | ArrayLike
 
 
-def imread(filename: formats.PathLike, flag: int = 1, to_rgb: bool = True) -> Tensor:
-    """The upright uint8 pixels of an image file: in colour, or in grey if `flag` is 0."""
-    return _in_order(formats.read_picture(filename, bool(flag)), to_rgb)
+def imread(
+    filename: formats.PathLike, flag: int = 1, to_rgb: bool = True, short_side: int | None = None
+) -> Tensor:
+    """The upright uint8 pixels of an image file: in colour, or in grey if `flag` is 0.
+
+    A picture whose shorter side is over `short_side` is shrunk to that as it is decoded.
+    """
+    return _in_order(formats.read_picture(filename, bool(flag), short_side), to_rgb)
 
 
-def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True) -> Tensor:
+def imdecode(buf: Buffer | Tensor, flag: int = 1, to_rgb: bool = True) -> Tensor:
     """As `imread`, from a file's bytes."""
-    return _in_order(formats.decode_picture(io.BytesIO(buf), bool(flag)), to_rgb)
+    content = buf.asnumpy().data if isinstance(buf, Tensor) else buf
+    return _in_order(formats.decode_picture(io.BytesIO(content), bool(flag)), to_rgb)
 
 
-def imresize(src: Any, w: int, h: int, interp: int = 1) -> Tensor:
+def imresize(src: Pixels, w: int, h: int, interp: int = 1) -> Tensor:
     """Scale to `w` by `h` pixels, keeping the dtype."""
     height, width = _batch_of_one(src).shape[1:3]
     return fixed_crop(src, 0, 0, width, height, (w, h), interp)
 
 
-def resize_short(src: Any, size: int, interp: int = 2) -> Tensor:
+def resize_short(src: Pixels, size: int, interp: int = 2) -> Tensor:
     """Scale so that the shorter side is `size`."""
-    return imresize(src, *pixels.short_side(_batch_of_one(src), size), interp)
+    return imresize(src, *boxes.short_side(_batch_of_one(src), size), interp)
 
 
 def fixed_crop(
-    src: Any, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
+    src: Pixels, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
 ) -> Tensor:
     """Cut out `w` by `h` pixels at (x0, y0), and scale them to `size` if that is given."""
-    images, box = _batch_of_one(src), np.array([[x0, y0, *pixels.as_size((w, h))]])
-    height, width = images.shape[1:3]
-    if box.dtype.kind != "i" or min(x0, y0) < 0 or x0 + w > width or y0 + h > height:
-        raise ValueError(f"cannot crop {w}x{h} at ({x0}, {y0}) from an image of {width}x{height}")
-    size = pixels.as_size((w, h) if size is None else size)
-    return Tensor.wrap(pixels.crop(images, box, size, interp)[0].copy())
+    images, how = _batch_of_one(src), pixels.as_interpolation(interp)
+    box = boxes.fixed(images, (x0, y0, w, h))
+    size = boxes.as_size((w, h) if size is None else size)
+    return Tensor.wrap(pixels.crop(images, box, size, how)[0].copy())
 
 
-def random_crop(src: Any, size: Size | int, interp: int = 2) -> tuple[Tensor, Box]:
+def random_crop(src: Pixels, size: Size | int, interp: int = 2) -> tuple[Tensor, Box]:
     """A crop of `size` from a random place, and its box (x, y, width, height)."""
-    return _placed_crop(src, pixels.as_size(size), interp, at_random=True)
+    return _placed_crop(src, boxes.as_size(size), interp, at_random=True)
 
 
-def center_crop(src: Any, size: Size | int, interp: int = 2) -> tuple[Tensor, Box]:
+def center_crop(src: Pixels, size: Size | int, interp: int = 2) -> tuple[Tensor, Box]:
     """A crop of `size` from the middle, and its box (x, y, width, height)."""
-    return _placed_crop(src, pixels.as_size(size), interp, at_random=False)
+    return _placed_crop(src, boxes.as_size(size), interp, at_random=False)
 
 
-def color_normalize(src: Any, mean: Any, std: Any = None) -> Tensor:
+def color_normalize(src: Pixels, mean: Pixels | None, std: Pixels | None = None) -> Tensor:
     """(src - mean) / std in float32, with one mean and deviation per channel."""
     centred = Tensor(src, "float32") - Tensor(0 if mean is None else mean)
     return centred if std is None else centred / Tensor(std)
 
 
-def _placed_crop(src: Any, size: Size, interp: int, at_random: bool) -> tuple[Tensor, Box]:
-    x, y, width, height = pixels.place(_batch_of_one(src), size, at_random)[0].tolist()
+def _placed_crop(src: Pixels, size: Size, interp: int, at_random: bool) -> tuple[Tensor, Box]:
+    x, y, width, height = boxes.place(_batch_of_one(src), size, at_random)[0].tolist()
     return fixed_crop(src, x, y, width, height, size, interp), (x, y, width, height)
 
 
-def _batch_of_one(src: Any) -> np.ndarray:
+def _batch_of_one(src: Pixels) -> np.ndarray:
     image = src._values() if isinstance(src, Tensor) else np.asarray(src)
     if image.ndim != 3 or not image.size:
         raise ShapeError(f"expected an image (height, width, channels), got shape {image.shape}")
@@ -85,4 +101,4 @@ def _batch_of_one(src: Any) -> np.ndarray:
 
 
 def _in_order(picture: np.ndarray, to_rgb: bool) -> Tensor:
-    return Tensor.wrap(picture if to_rgb else picture[..., ::-1].copy())
+    return Tensor(picture if to_rgb else picture[..., ::-1], picture.dtype)

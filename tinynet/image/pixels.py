@@ -1,58 +1,56 @@
-"""Cropping, resizing and recolouring whole batches of images: NumPy arrays of shape (N, H, W, C).
+"""Cropping, scaling, padding and mirroring whole batches of images: arrays (N, H, W, C)."""
 
-Sizes are (width, height) and a box is (x, y, width, height), as in Gluon.
-"""
-
-from collections.abc import Callable, Iterable
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
-from tinynet.core import rng
+from tinynet.image.boxes import Size
 
-Size = tuple[int, int]
-INTERPOLATIONS = {0: "nearest", 1: "bilinear", 2: "bicubic", 3: "area", 4: "Lanczos"}
+FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic", 3: "area", 4: "Lanczos"}
 CHUNK = 2**17  # values worked on at a time, so that the temporaries stay in cache
 
 
-def as_size(size: Any) -> Size:
-    """(width, height) from that pair or from the side of a square."""
-    pair = tuple(size) if np.iterable(size) else (size, size)
-    if len(pair) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in pair):
-        raise ValueError(f"a size is a positive integer or (width, height), got {size!r}")
-    return int(pair[0]), int(pair[1])
+class Interpolation(NamedTuple):
+    """One of FILTERS. With `as_pillow` it is antialiased, and nearest goes by pixel centres."""
+
+    code: int
+    as_pillow: bool = False
 
 
-def whole(images: np.ndarray) -> np.ndarray:
-    """The one box that covers every image."""
-    return np.array([[0, 0, images.shape[2], images.shape[1]]])
+LABELS = Interpolation(0, as_pillow=True)
 
 
-def short_side(images: np.ndarray, side: int) -> Size:
-    """The size with the images' proportions whose shorter side is `side`."""
-    height, width = images.shape[1:3]
-    return side * width // min(height, width), side * height // min(height, width)
+def as_interpolation(code: int, antialias: bool = False) -> Interpolation:
+    if code not in FILTERS:
+        raise ValueError(f"the interpolation is one of {FILTERS}, got {code!r}")
+    return Interpolation(int(code), bool(antialias))
 
 
-def place(images: np.ndarray, size: Size, at_random: bool) -> np.ndarray:
-    """Boxes of `size`, shrunk in proportion if they do not fit: central, or random per image."""
-    room, extent = np.array(images.shape[2:0:-1]), np.array(size)
-    if (extent > room).any():
-        tight = (room / extent).argmin()
-        extent = np.maximum(extent * room[tight] // extent[tight], 1)
-    boxes = np.empty((len(images) if at_random else 1, 4), np.intp)
-    boxes[:, :2], boxes[:, 2:] = (room - extent) // 2, extent
-    if at_random:
-        boxes[:, :2] = rng.generator().random((len(images), 2)) * (room - extent + 1)
-    return boxes
+def as_pixel(value: ArrayLike, images: np.ndarray) -> np.ndarray:
+    """`value`, one number or one for each channel, as a pixel of `images`."""
+    given, channels = np.asarray(value), images.shape[3]
+    if given.dtype.kind in "biuf" and given.shape in ((), (channels,)):
+        with np.errstate(invalid="ignore"):
+            pixel = np.full(channels, given, images.dtype)
+        if images.dtype.kind == "f" or (pixel == given).all():
+            return pixel
+    raise ValueError(f"cannot fill {images.dtype} pixels of {channels} channel(s) with {value!r}")
 
 
-def crop(images: np.ndarray, boxes: np.ndarray, size: Size, interpolation: int) -> np.ndarray:
+def pad(images: np.ndarray, margin: int, value: ArrayLike) -> np.ndarray:
+    """Add `margin` pixels of `value` on every side."""
+    count, height, width, _ = images.shape
+    line = np.tile(as_pixel(value, images), (width + 2 * margin, 1))
+    out = np.empty((count, height + 2 * margin, *line.shape), images.dtype)
+    out[:] = line
+    out[:, margin:-margin, margin:-margin] = images
+    return out
+
+
+def crop(images: np.ndarray, boxes: np.ndarray, size: Size, how: Interpolation) -> np.ndarray:
     """Cut out `boxes`, one for all or one per image, and scale them to `size`."""
-    if interpolation not in INTERPOLATIONS:
-        raise ValueError(f"the interpolation is one of {INTERPOLATIONS}, got {interpolation!r}")
     (count, rows, _, channels), (width, height) = images.shape, size
     if not count:
         return np.empty((0, height, width, channels), images.dtype)
@@ -64,9 +62,41 @@ def crop(images: np.ndarray, boxes: np.ndarray, size: Size, interpolation: int) 
     if (boxes[:, 2:] == size).all():
         windows = sliding_window_view(lines, (height, width * channels), (1, 2))
         out = windows[np.arange(count), boxes[:, 1], boxes[:, 0] * channels]
+    elif how.code == 0:
+        out = _pick(images, boxes, size, on_centres=how.as_pillow)
+    elif how.as_pillow:
+        cut = zip(images, np.broadcast_to(boxes, (count, 4)).tolist())
+        out = np.array(
+            [_smoothly(one[y : y + h, x : x + w], size, how.code) for one, (x, y, w, h) in cut]
+        )
     else:
-        out = _scale(lines, channels, boxes, size, interpolation)
+        out = _scale(lines, channels, boxes, size, how.code)
     return out.reshape(count, height, width, channels)
+
+
+def _pick(images: np.ndarray, boxes: np.ndarray, size: Size, on_centres: bool) -> np.ndarray:
+    """Scale by copying pixels, which keeps any label exact."""
+    count, height, width, channels = images.shape
+    columns, rows = (
+        boxes[:, [axis]] + (2 * np.arange(side) + on_centres) * boxes[:, [axis + 2]] // (2 * side)
+        for axis, side in enumerate(size)
+    )
+    if len(boxes) == 1:
+        return images[:, rows[0]].take(columns[0], 2)
+    starts = (rows + height * np.arange(count)[:, None]) * width
+    return images.reshape(-1, channels).take(starts[:, :, None] + columns[:, None], 0)
+
+
+def _smoothly(image: np.ndarray, size: Size, code: int) -> np.ndarray:
+    """One image scaled by Pillow, which takes 8-bit colour whole and the rest a plane at a time."""
+    from PIL import Image
+
+    kind = Image.Resampling["BOX" if code == 3 else FILTERS[code].upper()]
+    if image.dtype == np.uint8 and image.shape[2] == 3:
+        return np.asarray(Image.fromarray(image).resize(size, kind))
+    planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), 2, 0)
+    out = np.stack([np.asarray(Image.fromarray(plane).resize(size, kind)) for plane in planes], 2)
+    return out if out.dtype == image.dtype else settle(out, image.dtype).astype(image.dtype)
 
 
 def _scale(
@@ -95,7 +125,7 @@ def _scale(
             mixed = _mix(part, 1, rows[box, :, some], row_weights[box, :, some])
             if shrinks:
                 mixed = _mix(mixed, 2, columns[box], column_weights[box])
-            out[start : start + step, some] = _settle(mixed, out.dtype, interpolation in (2, 4))
+            out[start : start + step, some] = settle(mixed, out.dtype, interpolation in (2, 4))
     return out
 
 
@@ -114,8 +144,6 @@ def _taps(lengths: np.ndarray, size: int, interpolation: int) -> tuple[np.ndarra
     """Which pixels each output mixes, and in what shares: both (box, tap, output)."""
     lengths, outputs = lengths[:, None, None], np.arange(size)
     scale = lengths / size
-    if interpolation == 0:
-        return outputs * lengths // size, np.ones((len(lengths), 1, size))
     if interpolation == 3:
         left = outputs * scale
         taps = np.floor(left) + np.arange(int(scale.max()) + 2)[:, None]
@@ -134,9 +162,11 @@ def _taps(lengths: np.ndarray, size: int, interpolation: int) -> tuple[np.ndarra
     return np.minimum(np.maximum(taps, 0).astype(np.intp), lengths - 1), weights
 
 
-def _settle(values: np.ndarray, dtype: np.dtype, overshoots: bool = True) -> np.ndarray:
+def settle(values: np.ndarray, dtype: np.dtype, overshoots: bool = True) -> np.ndarray:
     """Round floats, in place, to what `dtype` holds."""
-    if dtype.kind in "iu":
+    if dtype.kind == "b":
+        np.greater_equal(values, 0.5, out=values)
+    elif dtype.kind in "iu":
         np.rint(values, out=values)
         if overshoots:
             values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=values)
@@ -149,75 +179,3 @@ def mirror(images: np.ndarray) -> np.ndarray:
     order = np.arange(width * channels).reshape(width, channels)[::-1].reshape(-1)
     lines = images.reshape(count, height, width * channels)
     return lines.take(order, 2, mode="clip").reshape(images.shape)
-
-
-# A colour change takes float planes (N, C, H, W) and an amount (N, 1, 1, 1); 0 changes nothing.
-ColourChange = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def recolour(images: np.ndarray, changes: Iterable[tuple[ColourChange, float]]) -> np.ndarray:
-    """Give each image the changes in its own random order, each by an amount within its limit."""
-    changes = [(change, limit) for change, limit in changes if limit]
-    draws = rng.generator().random((2, len(images), len(changes)))
-    orders, amounts = draws[0].argsort(1), (2 * draws[1] - 1).astype(np.float32)
-    out = np.array(images.transpose(0, 3, 1, 2), order="C")
-    step = max(1, CHUNK // max(1, out[:1].size))
-    for start in range(0, len(out), step):
-        part = slice(start, start + step)
-        planes = out[part].astype(np.result_type(out.dtype, np.float32))
-        for turn in orders[part].T:
-            for which in set(turn.tolist()):
-                (change, limit), chosen = changes[which], turn == which
-                mine = slice(None) if chosen.all() else chosen
-                amount = limit * amounts[part][mine, which, None, None, None]
-                planes[mine] = _settle(change(planes[mine], amount), out.dtype)
-        out[part] = planes
-    return out.transpose(0, 2, 3, 1)
-
-
-def brightness(planes: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """Move away from black."""
-    return _away_from(0, planes, amount)
-
-
-def contrast(planes: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """Move away from the image's mean grey."""
-    return _away_from(_grey(planes.mean((2, 3), keepdims=True)), planes, amount)
-
-
-def saturation(planes: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """Move away from each pixel's grey."""
-    return _away_from(_grey(planes), planes, amount)
-
-
-def hue(planes: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """Go `amount` of a full turn round the colour wheel, which runs from 0 to 6 here."""
-    if planes.shape[1] == 1:
-        return planes
-    (red, green, blue), top = _rgb(planes), planes.max(1, keepdims=True)
-    chroma = top - planes.min(1, keepdims=True)
-    angle = np.where(top == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    angle = np.where(top == red, green - blue, angle) / np.maximum(chroma, 1e-30)
-    turns = (angle / 6 + amount) - np.array([0, 1 / 3, 2 / 3], np.float32)[:, None, None]
-    distance = 6 * np.abs(turns - np.rint(turns))  # from pure red, green and blue
-    return top - chroma * (distance - 1).clip(0, 1)
-
-
-def _away_from(base: Any, planes: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    factor = np.maximum(1 + amount, 0)
-    planes *= factor
-    planes += base * (1 - factor)
-    return planes
-
-
-def _grey(planes: np.ndarray) -> np.ndarray:
-    if planes.shape[1] == 1:
-        return planes.copy()
-    red, green, blue = _rgb(planes)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
-
-
-def _rgb(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if planes.shape[1] != 3:
-        raise ValueError(f"a colour change needs 1 or 3 channels, got {planes.shape[1]}")
-    return planes[:, :1], planes[:, 1:2], planes[:, 2:]

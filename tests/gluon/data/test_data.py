@@ -3,15 +3,15 @@
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
-from PIL import Image
 
 import tinynet
 from tinynet import autograd, nd, nn
 from tinynet.core import rng
 from tinynet.gluon import data
-from tinynet.gluon.data import ArrayDataset, DataLoader, vision
-from tinynet.gluon.data.dataset import batch_reader
+from tinynet.gluon.data import ArrayDataset, DataLoader
+from tinynet.gluon.data.dataset import batch_reader, labels_of
 from tinynet.gluon.data.vision import transforms as T
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (23, 8, 8, 3), np.uint8)
@@ -224,10 +224,106 @@ def test_samplers_and_derived_datasets():
     assert list(eager) == list(eager) == [4, 6] and calls == [1, 2]
 
 
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "category"])
+def test_pandas_is_read_by_position(dtype):
+    column = pd.Series([7, 8, 9], index=[2, 0, 1], dtype=dtype)
+    table = pd.DataFrame({0: column.astype("Int64"), 1: [0.5] * 3, 2: [True] * 3})
+    ((rows, labels),) = DataLoader(ArrayDataset(table, column), 3)
+    assert labels.tolist() == [7, 8, 9] and rows.tolist() == [[n, 0.5, 1] for n in (7, 8, 9)]
+    assert list(data.SimpleDataset(column)) == next(iter(DataLoader(column, 3))).tolist()
+    assert list(data.SimpleDataset(column)) == [7, 8, 9]
+    assert list(data.FilterSampler(lambda n: n == 7, column)) == [0]
+
+
+def test_pandas_text_and_missing_values():
+    names, counts = pd.Series(["a", "b"], index=[1, 0]), pd.Series([1, None], dtype="Int64")
+    ((names, counts),) = DataLoader(ArrayDataset(names, counts), 2)
+    assert names == ["a", "b"] and np.isnan(counts.asnumpy()).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_seeding_in_a_transform_works_as_without_the_loader(workers):
+    crop = T.RandomCrop(4)
+
+    def seeded(image):
+        tinynet.random.seed(int(image.sum()))
+        return image
+
+    both = PICTURES.transform(lambda x, _: (crop(seeded(x)), crop(seeded(x))))
+    in_steps = PICTURES.transform_first(T.Compose([seeded, crop]))
+    in_turn = PICTURES.transform_first(seeded).transform_first(crop)
+    expected = [first.tolist() for first, _ in both]
+    assert epoch(DataLoader(both, 23, num_workers=workers)) == [[expected, expected]]
+    for dataset in in_steps, in_turn:
+        assert epoch(DataLoader(dataset, 23, num_workers=workers))[0][0] == expected
+
+
+@pytest.mark.parametrize("wrap", [np.array, lambda a: nd.array(a, dtype=a.dtype), list])
+def test_writing_in_place_leaves_the_dataset_alone(wrap):
+    def blot(image, *rest):
+        image[2:5] = 0
+        return (image, *rest) if rest else image
+
+    source = ArrayDataset(wrap(IMAGES.copy()), np.arange(23))
+    for blotted in (
+        source.transform(blot),
+        source.transform_first(blot),
+        source.transform_first(T.Compose([blot, T.RandomFlipLeftRight()])),
+        source.transform_first(T.CenterCrop(8)).transform_first(blot, lazy=False),
+    ):
+        assert not next(iter(DataLoader(blotted, 23)))[0].asnumpy()[:, 2:5].any()
+        assert blotted[0][0][2:5].max() == 0
+    list(DataLoader(source, 23, batchify_fn=lambda items: [blot(*item) for item in items]))
+    assert epoch(DataLoader(source, 23))[0][0] == IMAGES.tolist()
+
+
+@pytest.mark.parametrize("raised", [IndexError, StopIteration])
+@pytest.mark.parametrize(
+    "walk", [list, lambda d: list(reversed(d)), lambda d: list(DataLoader(d, 9))]
+)
+@pytest.mark.parametrize("wrap", [lambda fn: fn, lambda fn: T.Compose([fn])])
+def test_an_error_on_one_item_does_not_pass_for_the_end(raised, walk, wrap):
+    def fail_at_five(image):
+        if (image == IMAGES[5]).all():
+            raise raised("five")
+        return image
+
+    with pytest.raises((IndexError, RuntimeError)) as error:
+        walk(PICTURES.transform_first(wrap(fail_at_five)))
+    assert str(error.value.__cause__ or error.value) == "five"
+
+
+def test_a_list_of_arrays_is_fields_and_a_list_of_numbers_is_not():
+    pairs = data.SimpleDataset([[IMAGES[0], IMAGES[1]]] * 2).transform_first(T.ToTensor())
+    ((images, masks),) = DataLoader(pairs, 2)
+    assert images.shape == (2, 3, 8, 8) and masks.tolist() == [IMAGES[1].tolist()] * 2
+    ((images, labels),) = DataLoader([[nd.ones(3), 4]], 1)
+    assert images.shape == (1, 3) and labels.tolist() == [4]
+    assert next(iter(DataLoader([[1, np.int64(2)]], 1))).tolist() == [[1, 2]]
+
+
+def test_labels_are_known_unless_a_function_may_change_them():
+    assert labels_of(PICTURES.transform_first(str).sample([5, 2])).tolist() == [5, 2]
+    assert labels_of(PICTURES.transform(lambda x, y: (x, y + 1))) is None
+    with pytest.raises(IndexError, match="23 items has no item 23"):
+        PICTURES.sample([23])
+
+
+def test_a_slow_batch_times_out():
+    release = threading.Event()
+    slow = data.SimpleDataset([9]).transform(release.wait)
+    with pytest.raises(TimeoutError, match="timeout"):
+        list(DataLoader(slow, 1, num_workers=1, timeout=0.01))
+    release.set()
+
+
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [
         (lambda: DataLoader(PICTURES), "batch_size"),
+        (lambda: DataLoader("pets", 2), "ImageFolderDataset"),
+        (lambda: list(DataLoader([(1, 2), (1, 2, 3)], 2)), "2 and 3 fields"),
+        (lambda: list(DataLoader(PICTURES.transform(T.ToTensor()), 2)), "transform_first"),
         (lambda: DataLoader(PICTURES, 0), "batch_size"),
         (lambda: DataLoader(PICTURES, 2, True, sampler=[0]), "shuffle and sampler"),
         (lambda: DataLoader(PICTURES, 2, batch_sampler=[[0]]), "replaces"),
@@ -250,27 +346,3 @@ def test_samplers_and_derived_datasets():
 def test_mistakes_get_advice(mistake, advice):
     with pytest.raises((ValueError, TypeError), match=advice):
         mistake()
-
-
-def test_image_folders(tmp_path):
-    for name in (
-        "猫/b.JPG",
-        "猫/a.png",
-        "dog/é.Jpeg",
-        ".ipynb_checkpoints/a.png",
-        "__MACOSX/a.png",
-    ):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new("L", (5, 4)).save(tmp_path / name)
-    for name in (".DS_Store", "README", "dog/._é.jpg", "dog/Thumbs.db", "dog/z.jpg", "dog/a.txt"):
-        (tmp_path / name).write_bytes(b"not a picture")
-    with pytest.warns(UserWarning, match=r"skipped 1 .*a\.txt"):
-        folder = vision.ImageFolderDataset(tmp_path, transform=lambda x, y: (x.shape, y))
-    assert folder.synsets == ["dog", "猫"]
-    files = [("dog/z.jpg", 0), ("dog/é.Jpeg", 0), ("猫/a.png", 1), ("猫/b.JPG", 1)]
-    assert folder.items == [(str(tmp_path / name), label) for name, label in files]
-    assert folder[3] == ((4, 5, 3), 1)
-    with pytest.raises(ValueError, match=r"z\.jpg"):
-        list(DataLoader(folder, 2, num_workers=2))
-    with pytest.raises(ValueError, match="CLASS/FILE"):
-        vision.ImageFolderDataset(tmp_path / "dog")

@@ -1,16 +1,17 @@
 """Stacking samples into a batch."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinynet.core.errors import ShapeError
+from tinynet.gluon.data.items import Item, has_fields
 from tinynet.kernels import memory
 from tinynet.tensor import Tensor
 
 
-def values(data: Any) -> np.ndarray:
+def values(data: Tensor | ArrayLike) -> np.ndarray:
     """The array behind a tensor or an array-like, for reading only."""
     return data._values() if isinstance(data, Tensor) else np.asarray(data)
 
@@ -22,9 +23,18 @@ def adopt(array: np.ndarray) -> Tensor:
     return Tensor.wrap(np.asarray(array, array.dtype.newbyteorder("="), order="C"))
 
 
-def default_batchify_fn(data: Sequence[Any]) -> Any:
-    """Stack samples along a new first axis, field by field if they are tuples or dicts."""
-    if isinstance(data[0], tuple):
+def default_batchify_fn(data: Sequence[Item]) -> Item:
+    """Stack samples along a new first axis, field by field if they have fields.
+
+    Tuples, dicts and lists that hold arrays have fields. A list of numbers is one array.
+
+    >>> images, labels = default_batchify_fn([(np.eye(2), 7), (np.eye(2), 8)])
+    >>> images.shape, labels.tolist()
+    ((2, 2, 2), [7, 8])
+    """
+    if has_fields(data[0]):
+        if odd := [sample for sample in data if len(sample) != len(data[0])]:
+            raise ValueError(f"cannot batch samples of {len(data[0])} and {len(odd[0])} fields")
         return [default_batchify_fn(field) for field in zip(*data, strict=True)]
     if isinstance(data[0], dict):
         if odd := [sample for sample in data if sample.keys() != data[0].keys()]:
@@ -46,7 +56,7 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
     return adopt(np.stack(arrays, out=batch))
 
 
-def emptied(batch: Any) -> Any:
+def emptied(batch: Item) -> Item:
     """A batch with the same fields and trailing shapes, and no samples."""
     if isinstance(batch, dict):
         return {key: emptied(field) for key, field in batch.items()}

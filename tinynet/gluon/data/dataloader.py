@@ -1,18 +1,26 @@
 """DataLoader: a dataset as batches of tensors."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from tinynet import autograd
+from tinynet import autograd, kernels
 from tinynet.core import hints, rng
 from tinynet.gluon.data.batchify import adopt, default_batchify_fn, emptied
-from tinynet.gluon.data.dataset import BatchReader, as_indices, batch_reader, read_items
+from tinynet.gluon.data.dataset import (
+    BatchReader,
+    Indexable,
+    batch_reader,
+    gains_from_threads,
+    read_items,
+)
+from tinynet.gluon.data.items import Item, as_indices, by_position, private
 from tinynet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler, check_count
 
-Job = tuple[Sequence[int], int]  # a whole batch's indices, and the seed of its augmentation
+type Job = tuple[Sequence[int], int]  # a whole batch's indices, and the seed of its augmentation
 
 
 class DataLoader:
@@ -20,8 +28,9 @@ class DataLoader:
 
     The order comes from `shuffle`, a `sampler` of indices or a `batch_sampler` of lists of them.
     `last_batch` is "keep", "discard" or "rollover". `num_workers` threads read up to `prefetch`
-    batches ahead, and never change a result. `pin_memory`, `pin_device_id` and `thread_pool` are
-    accepted and have no effect.
+    batches ahead, waited for up to `timeout` seconds, and never change a result. By default, a
+    folder of photos with built-in transforms is read on all of tinynet's threads, and anything
+    else in the calling thread. `pin_memory`, `pin_device_id` and `thread_pool` have no effect.
 
     With `num_parts` above 1 the loader yields slice `part_index` of every batch, which may be
     empty, and `global_batch_size` is the number of samples in all slices of the latest batch.
@@ -33,14 +42,14 @@ class DataLoader:
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Indexable,
         batch_size: int | None = None,
         shuffle: bool = False,
-        sampler: Any = None,
+        sampler: Iterable[int] | None = None,
         last_batch: str | None = None,
-        batch_sampler: Any = None,
-        batchify_fn: Callable[[list[Any]], Any] | None = None,
-        num_workers: int = 0,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
+        batchify_fn: Callable[[list[Item]], Item] | None = None,
+        num_workers: int | None = None,
         pin_memory: bool = False,
         pin_device_id: int = 0,
         prefetch: int | None = None,
@@ -48,7 +57,7 @@ class DataLoader:
         timeout: float | None = None,
         num_parts: int = 1,
         part_index: int = 0,
-        **unknown: Any,
+        **unknown: object,
     ) -> None:
         hints.refuse_options("DataLoader", unknown, DataLoader)
         if (
@@ -57,7 +66,12 @@ class DataLoader:
             and all(hasattr(x, "shape") for x in dataset)
         ):
             raise TypeError("DataLoader takes one dataset. For two arrays, use ArrayDataset(x, y)")
-        check_count("num_workers", num_workers, 0)
+        if not hasattr(type(dataset), "__getitem__") or isinstance(dataset, str):
+            raise TypeError(
+                f"DataLoader takes a dataset or a list of items, got {dataset!r:.60}. "
+                "For a folder of pictures, use vision.ImageFolderDataset(folder)"
+            )
+        check_count("num_workers", num_workers or 0, 0)
         check_count("num_parts", num_parts, 1)
         check_count("part_index", part_index, 0, num_parts)
         self._in_order = not shuffle and sampler is None and batch_sampler is None
@@ -69,15 +83,16 @@ class DataLoader:
             batch_sampler = BatchSampler(sampler, batch_size, last_batch or "keep")
         elif shuffle or any(option is not None for option in (batch_size, sampler, last_batch)):
             raise ValueError("batch_sampler replaces batch_size, shuffle, sampler and last_batch")
-        self._dataset, self._batch_sampler, self._batchify_fn = dataset, batch_sampler, batchify_fn
+        self._dataset, self._batchify_fn = by_position(dataset), batchify_fn
+        self._batch_sampler: Any = batch_sampler
         self._num_workers, self._timeout = num_workers, timeout
-        self._prefetch = 2 * num_workers if prefetch is None else max(0, prefetch)
+        self._prefetch = 2 * (num_workers or 0) if prefetch is None else max(0, prefetch)
         self.num_parts, self.part_index, self.global_batch_size = num_parts, part_index, 0
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Item]:
         if self._in_order:  # nothing to agree on, so one rank may validate without the others
             epoch = np.random.default_rng(rng.generator().integers(2**63))
         else:
@@ -94,30 +109,46 @@ class DataLoader:
                 return
             yield indices, int(epoch.integers(2**62)) + self.part_index
 
-    def _batches(self, jobs: Iterator[Job]) -> Iterator[Any]:
+    def _batches(self, jobs: Iterator[Job]) -> Iterator[Item]:
         read = None if self._batchify_fn else batch_reader(self._dataset)
+        workers = self._num_workers
+        if workers is None and not self._batchify_fn and gains_from_threads(self._dataset):
+            workers = kernels.get_num_threads()
         # A batch cut from arrays in memory is ready sooner than a thread can hand it over.
-        if read or not self._num_workers:
-            for job in jobs:
-                self.global_batch_size, batch = self._load(read, *job)
-                yield batch
-            return
-        from concurrent.futures import Future, ThreadPoolExecutor
+        if read or not workers:
+            loaded: Iterator[tuple[int, Item]] = (self._load(read, *job) for job in jobs)
+        else:
+            loaded = self._on_threads(jobs, workers)
+        for self.global_batch_size, batch in loaded:
+            yield batch
 
-        pool = ThreadPoolExecutor(self._num_workers, "DataLoader")
-        ahead: deque[Future[tuple[int, Any]]] = deque()
+    def _on_threads(self, jobs: Iterator[Job], workers: int) -> Iterator[tuple[int, Item]]:
+        from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+        pool = ThreadPoolExecutor(workers, "DataLoader")
+        ahead: deque[Future[tuple[int, Item]]] = deque()
+
+        def start(count: int) -> None:
+            ahead.extend([pool.submit(self._load, None, *job) for job in islice(jobs, count)])
+
         try:
             while True:
-                while len(ahead) <= self._prefetch and (upcoming := next(jobs, None)):
-                    ahead.append(pool.submit(self._load, None, *upcoming))
+                if self._num_workers:
+                    start(self._prefetch + 1 - len(ahead))
+                elif not ahead:  # these are the kernels' cores, so take turns with the kernels
+                    start(workers)
+                    wait(ahead, self._timeout)
                 if not ahead:
                     return
-                self.global_batch_size, batch = ahead.popleft().result(self._timeout)
-                yield batch
+                if not wait([ahead[0]], self._timeout).done:
+                    raise TimeoutError(f"a batch took over {self._timeout} s; raise `timeout`")
+                yield ahead.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _load(self, read: BatchReader | None, indices: Sequence[int], seed: int) -> tuple[int, Any]:
+    def _load(
+        self, read: BatchReader | None, indices: Sequence[int], seed: int
+    ) -> tuple[int, Item]:
         """The size of a whole batch, and this part of it."""
         size, longer = divmod(len(indices), self.num_parts)
         start = self.part_index * size + min(self.part_index, longer)
@@ -129,7 +160,8 @@ class DataLoader:
                 batch = list(map(adopt, arrays)) if isinstance(arrays, tuple) else adopt(arrays)
             else:
                 samples = list(read_items(self._dataset, wanted))
-                batch = (self._batchify_fn or default_batchify_fn)(samples)
+                own = self._batchify_fn
+                batch = own(private(samples)) if own else default_batchify_fn(samples)
             return len(indices), batch if len(mine) else emptied(batch)
 
 

@@ -1,60 +1,88 @@
 """Datasets: anything with a length whose items can be read by index."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from tinynet.core import rng
 from tinynet.gluon.data.batchify import values
+from tinynet.gluon.data.items import Item, as_indices, by_position, fields_of, item_of, private
 from tinynet.gluon.data.sampler import FilterSampler, check_count
 from tinynet.tensor import Tensor
 
 # Takes indices and gives what stacking those items would: a new array, or a tuple of them.
-BatchReader = Callable[[np.ndarray], Any]
+type BatchReader = Callable[[np.ndarray], Item]
+type Function = Callable[..., Item]
 GROUP_VALUES = 2**18  # enough to hide the cost of a NumPy call; a photo goes alone
 
 
-def as_indices(indices: Iterable[Any]) -> np.ndarray:
-    """Positions as one array. Gluon keeps them in floats, and in tensors of one element."""
-    items = list(indices)
-    array = np.asarray(items)
-    if array.dtype == bool or (items and getattr(items[0], "_is_mask", False)):
-        raise TypeError("expected the positions of items, got a mask. Use np.flatnonzero(mask)")
-    if array.size != len(items) or (array.dtype.kind == "f" and (array % 1).any()):
-        raise ValueError(f"expected one whole number for each item, got {array}")
-    return array.astype(np.intp, copy=False).reshape(-1)
+class Indexable(Protocol):
+    """A Dataset, a list, an array: whatever has a length and items."""
+
+    def __getitem__(self, idx: Any, /) -> Item: ...
+    def __len__(self) -> int: ...
 
 
-def batch_reader(dataset: Any) -> BatchReader | None:
+def batch_reader(dataset: Indexable) -> BatchReader | None:
     """How to read many items at once, or None if they must be read one by one."""
-    # A subclass with a __getitem__ of its own must have it called.
+    return _ask(dataset, "_batch_reader")
+
+
+def labels_of(dataset: Indexable) -> np.ndarray | None:
+    """Every item's last field, or None if that takes reading the items."""
+    return _ask(dataset, "_labels")
+
+
+def gains_from_threads(dataset: Indexable) -> bool:
+    """Whether reading is mostly decoding, and runs no code of the user's."""
+    return bool(_ask(dataset, "_gains_from_threads"))
+
+
+def _ask(dataset: Indexable, shortcut: str) -> Any:
+    """A shortcut's answer, or None: it does not hold for a subclass with its own __getitem__."""
     owner = next((kind for kind in type(dataset).__mro__ if "__getitem__" in vars(kind)), object)
-    return dataset._batch_reader() if "_batch_reader" in vars(owner) else None
+    return getattr(dataset, shortcut)() if shortcut in vars(owner) else None
 
 
-def read_items(dataset: Any, indices: Iterable[int]) -> Iterator[Any]:
+def read_items(dataset: Indexable, indices: Iterable[int]) -> Iterator[Item]:
     """The items at `indices`. Built-in transforms take several small images at once."""
     if isinstance(dataset, _Subset):
         return read_items(dataset._source, dataset._indices[as_indices(indices)].tolist())
-    if isinstance(dataset, _Transformed) and dataset._built_in is not None:
+    if isinstance(dataset, _Transformed) and dataset._in_groups_pays():
         return dataset._in_groups(read_items(dataset._source, indices))
     return (dataset[index] for index in indices)
 
 
 class Dataset:
-    """Subclass it with `__getitem__` and `__len__`."""
+    """Subclass it with `__getitem__` and `__len__`.
 
-    def __getitem__(self, idx: Any) -> Any:
+    If it has class names in `synsets`, so have the datasets that its methods return.
+    """
+
+    _has_masks = False
+
+    def __getitem__(self, idx: Any) -> Item:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
     def __len__(self) -> int:
         raise NotImplementedError(f"{type(self).__name__} must define __len__")
 
-    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
-        """A dataset of `fn(*item)`: computed at each reading, or once and now if not `lazy`."""
+    # Without these two, Python would take an IndexError in a transform for the end of the data.
+    def __iter__(self) -> Iterator[Item]:
+        return (self[index] for index in range(len(self)))
+
+    def __reversed__(self) -> Iterator[Item]:
+        return (self[index] for index in reversed(range(len(self))))
+
+    def transform(self, fn: Function, lazy: bool = True) -> Dataset:
+        """A dataset of `fn(*item)`: computed at each reading, or once and now if not `lazy`.
+
+        `fn` gets a copy of the item, which it may write to.
+        """
         return _Transformed(self, fn, first_only=False).computed(lazy)
 
-    def transform_first(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
+    def transform_first(self, fn: Function, lazy: bool = True) -> Dataset:
         """As `transform`, on each item's first field only, so that labels stay as they are."""
         return _Transformed(self, fn, first_only=True).computed(lazy)
 
@@ -62,7 +90,7 @@ class Dataset:
         """The items at the indices that `sampler` gives."""
         return _Subset(self, sampler)
 
-    def filter(self, fn: Callable[[Any], Any]) -> Dataset:
+    def filter(self, fn: Callable[[Item], object]) -> Dataset:
         """The items for which `fn(item)` is true."""
         return self.sample(FilterSampler(fn, self))
 
@@ -73,16 +101,22 @@ class Dataset:
     def shard(self, num_shards: int, index: int) -> Dataset:
         """One of `num_shards` runs of items, whose lengths differ by one at most."""
         check_count("index", index, 0, num_shards)
-        return self.sample(np.array_split(np.arange(len(self)), num_shards)[index])
+        each, longer = divmod(len(self), num_shards)
+        start = index * each + min(index, longer)
+        return self.sample(range(start, start + each + (index < longer)))
+
+    def _named_as(self, source: Dataset) -> None:
+        if hasattr(source, "synsets"):
+            self.synsets: list[str] = source.synsets
 
 
 class SimpleDataset(Dataset):
-    """The items of a list or an array."""
+    """The items of a list, an array or a pandas column."""
 
-    def __init__(self, data: Any) -> None:
-        self._data = data
+    def __init__(self, data: Indexable) -> None:
+        self._data = by_position(data)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: Any) -> Item:
         return self._data[idx]
 
     def __len__(self) -> int:
@@ -90,27 +124,33 @@ class SimpleDataset(Dataset):
 
 
 class ArrayDataset(Dataset):
-    """Item i is the tuple of row i of each array, list or dataset given.
+    """Item i is the tuple of row i of each array, list, dataset or pandas table given.
 
     >>> ArrayDataset(np.eye(2), [7, 8])[1]
     (array([0., 1.]), 8)
     """
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Indexable) -> None:
         lengths = [len(column) for column in args]
         if len(set(lengths)) != 1:
             raise ValueError(f"ArrayDataset needs arrays of one length, got lengths {lengths}")
         # An element of a tensor has shape (1,), but vector labels should batch to (n,).
-        self._data = [c.asnumpy() if isinstance(c, Tensor) and c.ndim == 1 else c for c in args]
+        self._data = [
+            c.asnumpy() if isinstance(c, Tensor) and c.ndim == 1 else by_position(c) for c in args
+        ]
 
     def _columns(self) -> list[Any]:
         return self._data
 
-    def __getitem__(self, idx: Any) -> Any:
-        return _item([column[idx] for column in self._columns()])
+    def __getitem__(self, idx: Any) -> Item:
+        return item_of([column[idx] for column in self._columns()])
 
     def __len__(self) -> int:
         return len(self._columns()[0])
+
+    def _labels(self) -> np.ndarray | None:
+        *inputs, last = self._columns()
+        return values(last) if inputs and isinstance(last, Tensor | np.ndarray) else None
 
     def _batch_reader(self) -> BatchReader | None:
         columns = self._columns()
@@ -119,22 +159,30 @@ class ArrayDataset(Dataset):
             for column in columns
         ):
             return None
-        return lambda indices: _item([values(column)[indices] for column in columns])
-
-
-def _item(fields: list[Any]) -> Any:
-    return fields[0] if len(fields) == 1 else tuple(fields)
+        return lambda indices: item_of([values(column)[indices] for column in columns])
 
 
 class _Subset(Dataset):
     def __init__(self, source: Dataset, indices: Iterable[int]) -> None:
         self._source, self._indices = source, as_indices(indices)
+        self._has_masks = source._has_masks
+        self._named_as(source)
+        outside = self._indices[(self._indices >= len(source)) | (self._indices < -len(source))]
+        if outside.size:
+            raise IndexError(f"a dataset of {len(source)} items has no item {outside[0]}")
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: Any) -> Item:
         return self._source[self._indices[idx].tolist()]
 
     def __len__(self) -> int:
         return len(self._indices)
+
+    def _labels(self) -> np.ndarray | None:
+        labels = labels_of(self._source)
+        return None if labels is None else labels[self._indices]
+
+    def _gains_from_threads(self) -> bool:
+        return gains_from_threads(self._source)
 
     def _batch_reader(self) -> BatchReader | None:
         read = batch_reader(self._source)
@@ -142,46 +190,74 @@ class _Subset(Dataset):
 
 
 class _Transformed(Dataset):
-    def __init__(self, source: Dataset, fn: Callable[..., Any], first_only: bool) -> None:
+    def __init__(self, source: Dataset, fn: Function, first_only: bool) -> None:
         if not callable(fn):
             raise TypeError(f"a transform must be callable, got {fn!r}; Compose joins several")
         if isinstance(fn, type) and hasattr(fn, "_batched"):
             raise TypeError(f"pass a transform, not its class: write {fn.__name__}()")
         self._source, self._fn, self._first_only = source, fn, first_only
-        self._built_in: Any = fn if first_only and hasattr(type(fn), "_batched") else None
+        self._built_in: Any = fn if hasattr(type(fn), "_batched") else None
+        if self._built_in is not None:
+            self._built_in._check_use(first_only, source._has_masks)
+        self._has_masks = source._has_masks and (first_only or self._built_in is not None)
+        self._named_as(source)
 
     def computed(self, lazy: bool) -> Dataset:
-        return self if lazy else SimpleDataset([self[index] for index in range(len(self))])
+        if lazy:
+            return self
+        kept = SimpleDataset(list(self))
+        kept._has_masks = self._has_masks
+        kept._named_as(self)
+        return kept
 
-    def __getitem__(self, idx: Any) -> Any:
-        return self._through(self._fn, self._source[idx])
+    def __getitem__(self, idx: Any) -> Item:
+        return self._through(self._fn, self._source[idx], copy=self._twin() is None)
 
     def __len__(self) -> int:
         return len(self._source)
 
-    def _through(self, fn: Callable[..., Any], item: Any) -> Any:
-        if not isinstance(item, tuple):
-            return fn(item)
-        return _item([fn(item[0]), *item[1:]]) if self._first_only else fn(*item)
+    def _twin(self) -> Function | None:
+        """The transform for stacks of arrays. It has one only if all of it is built in."""
+        return None if self._built_in is None else self._built_in._batched()
 
-    def _in_groups(self, items: Iterator[Any]) -> Iterator[Any]:
-        group, total = [], 0
+    def _through(self, fn: Function, item: Item, copy: bool = False) -> Item:
+        if self._first_only:
+            first, *others = fields_of(item)
+            return item_of([fn(private(first) if copy else first), *others])
+        item = private(item) if copy else item
+        return fn(*item) if isinstance(item, tuple) else fn(item)
+
+    def _in_groups_pays(self) -> bool:
+        return self._first_only and self._built_in is not None
+
+    def _in_groups(self, items: Iterator[Item]) -> Iterator[Item]:
+        # A function that calls seed() expects the very next draw to be for its own item. The first
+        # item goes alone, to find out whether one does.
+        group, total, seedings = [], GROUP_VALUES, rng.seedings()
         for item in items:
-            group.append(item if isinstance(item, tuple) else (item,))
+            group.append(fields_of(item))
             first = group[-1][0]
             total += first.size if isinstance(first, Tensor | np.ndarray) else GROUP_VALUES
-            if total >= GROUP_VALUES:
+            if total >= GROUP_VALUES or rng.seedings() != seedings:
                 yield from self._together(group)
                 group, total = [], 0
         yield from self._together(group)
 
-    def _together(self, group: list[tuple[Any, ...]]) -> list[Any]:
-        firsts = self._built_in._each([item[0] for item in group])
-        return [_item([first, *item[1:]]) for first, item in zip(firsts, group)]
+    def _together(self, group: list[tuple[Item, ...]]) -> list[Item]:
+        firsts = [fields[0] for fields in group]
+        firsts = self._built_in._each(firsts if self._twin() else private(firsts))
+        return [item_of([new, *old[1:]]) for new, old in zip(firsts, group, strict=True)]
+
+    def _labels(self) -> np.ndarray | None:
+        return labels_of(self._source) if self._first_only else None
+
+    def _gains_from_threads(self) -> bool:
+        return self._twin() is not None and gains_from_threads(self._source)
 
     def _batch_reader(self) -> BatchReader | None:
-        read = batch_reader(self._source)
-        twin = None if self._built_in is None else self._built_in._batched()
+        read, twin = batch_reader(self._source), self._twin()
         if read is None or twin is None:
             return None
+        if not (self._first_only or self._built_in._takes_mask):
+            return None  # item by item, a transform that is given a label says what to do
         return lambda indices: self._through(twin, read(indices))

@@ -6,9 +6,10 @@ from numbers import Integral
 from typing import Any
 
 from tinynet.core import rng
+from tinynet.gluon.data.items import Item, by_position
 
 
-def check_count(name: str, value: Any, least: int, below: float = float("inf")) -> None:
+def check_count(name: str, value: object, least: int, below: float = float("inf")) -> None:
     """Refuse anything but an integer in [least, below)."""
     if not isinstance(value, Integral) or not least <= int(value) < below:
         raise ValueError(f"{name} must be an integer in [{least}, {below}), got {value!r}")
@@ -17,7 +18,7 @@ def check_count(name: str, value: Any, least: int, below: float = float("inf")) 
 class Sampler:
     """Subclass it with `__iter__`, which yields indices, and `__len__`."""
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[int]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
 
     def __len__(self) -> int:
@@ -53,8 +54,9 @@ class RandomSampler(Sampler):
 class FilterSampler(SequentialSampler):
     """The indices of the items for which `fn` is true."""
 
-    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
-        self._indices = [index for index in range(len(dataset)) if fn(dataset[index])]
+    def __init__(self, fn: Callable[[Item], object], dataset: Any) -> None:
+        items = by_position(dataset)
+        self._indices = [index for index in range(len(items)) if fn(items[index])]
 
 
 class BatchSampler(Sampler):

@@ -8,7 +8,7 @@ from tinynet.gluon.data.vision.datasets import (
     FashionMNIST,
     FashionMNISTSample,
 )
-from tinynet.gluon.data.vision.folder import ImageFolderDataset
+from tinynet.gluon.data.vision.folder import ImageFolderDataset, ImageMaskDataset
 
 __all__ = [
     "CIFAR10",
@@ -17,5 +17,6 @@ __all__ = [
     "FashionMNIST",
     "FashionMNISTSample",
     "ImageFolderDataset",
+    "ImageMaskDataset",
     "transforms",
 ]

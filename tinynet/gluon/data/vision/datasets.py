@@ -4,14 +4,14 @@ import gzip
 import hashlib
 import tempfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
 import numpy as np
 
 from tinynet import formats
-from tinynet.gluon.data.dataset import ArrayDataset, BatchReader
+from tinynet.gluon.data.dataset import ArrayDataset, BatchReader, Function
+from tinynet.gluon.data.items import Item, private
 from tinynet.gluon.download import download
 from tinynet.tensor import Tensor
 
@@ -30,7 +30,7 @@ class _LabelledImages(ArrayDataset):
         self,
         root: formats.PathLike | None = None,
         train: bool = True,
-        transform: Callable[..., Any] | None = None,
+        transform: Function | None = None,
     ) -> None:
         if isinstance(root, bool):
             raise TypeError(f"the first argument is the folder `root`; write train={root}")
@@ -42,9 +42,12 @@ class _LabelledImages(ArrayDataset):
     def _columns(self) -> list[Any]:
         return [self._data, self._label]
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: Any) -> Item:
         item = super().__getitem__(idx)
-        return item if self._transform is None else self._transform(*item)
+        return item if self._transform is None else self._transform(*private(item))
+
+    def _labels(self) -> np.ndarray | None:
+        return super()._labels() if self._transform is None else None
 
     def _batch_reader(self) -> BatchReader | None:
         return super()._batch_reader() if self._transform is None else None
@@ -64,7 +67,7 @@ class _LabelledImages(ArrayDataset):
                 for name in archives:
                     archive = root / name
                     if not archive.exists():
-                        archive = Path(download(self.url + name, scratch, retries=1))
+                        archive = Path(download(self.url + name, scratch))
                     self._unpack(archive, root)
         except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
             raise OSError(
@@ -149,7 +152,7 @@ class FashionMNISTSample(MNIST):
     ((28, 28, 1), 9)
     """
 
-    def __init__(self, train: bool = True, transform: Callable[..., Any] | None = None) -> None:
+    def __init__(self, train: bool = True, transform: Function | None = None) -> None:
         super().__init__(Path(__file__).with_name("fashion_mnist_sample"), train, transform)
 
     def _install(self, root: Path, archives: list[str]) -> None:
@@ -217,7 +220,7 @@ class CIFAR100(CIFAR10):
         root: formats.PathLike | None = None,
         fine_label: bool = False,
         train: bool = True,
-        transform: Callable[..., Any] | None = None,
+        transform: Function | None = None,
     ) -> None:
         self._label_column = int(bool(fine_label))
         super().__init__(root, train, transform)

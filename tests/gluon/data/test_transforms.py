@@ -1,7 +1,6 @@
-"""Decoding pictures, and the geometry and colour of the transforms."""
+"""The geometry and colour of the transforms, and of `tinynet.image`."""
 
 import colorsys
-import struct
 
 import numpy as np
 import pytest
@@ -10,78 +9,10 @@ from PIL import Image
 import tinynet
 from tinynet import autograd, image, nd, nn
 from tinynet.gluon.data.vision import transforms as T
-from tinynet.image import pixels
+from tinynet.image import colours, pixels
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
 BATCH = np.stack([PHOTO] * 64)
-
-
-def reread(folder, picture, name="a.png", flag=1, **options):
-    picture.save(folder / name, **options)
-    result = image.imread(folder / name, flag)
-    assert result.dtype == np.uint8
-    return result.asnumpy()
-
-
-@pytest.mark.filterwarnings("error")
-def test_palette_alpha_grey_and_cmyk_become_rgb(tmp_path):
-    palette = Image.new("P", (1, 1), 1)
-    palette.putpalette([0, 0, 0, 10, 20, 30])
-    assert reread(tmp_path, palette, transparency=b"\x10\x80").tolist() == [[[10, 20, 30]]]
-    assert reread(tmp_path, Image.new("RGBA", (1, 1), (1, 2, 3, 0))).tolist() == [[[1, 2, 3]]]
-    assert reread(tmp_path, Image.new("LA", (1, 1), (7, 9))).tolist() == [[[7, 7, 7]]]
-    assert reread(tmp_path, Image.new("1", (1, 1), 1)).tolist() == [[[255, 255, 255]]]
-    cyan = Image.new("CMYK", (1, 1), (255, 0, 0, 0))
-    np.testing.assert_allclose(reread(tmp_path, cyan, "a.jpg"), [[[0, 255, 255]]], atol=2)
-
-
-@pytest.mark.parametrize("name", ["a.png", "a.tiff", "a.pgm"])
-def test_sixteen_bits_are_scaled(tmp_path, name):
-    deep = Image.fromarray(np.array([[0, 32768, 65535]], "i4" if name == "a.pgm" else "u2"))
-    assert reread(tmp_path, deep, name).tolist() == [[[0] * 3, [128] * 3, [255] * 3]]
-    assert reread(tmp_path, deep, name, flag=0).tolist() == [[[0], [128], [255]]]
-
-
-@pytest.mark.parametrize("name", ["a.png", "a.JPG", "a.tiff"])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_rotation_is_applied(tmp_path, name, orientation):
-    x, exif = PHOTO[:2, :4, 0], Image.Exif()
-    exif[0x0112] = orientation
-    turned = (
-        x,
-        x[:, ::-1],
-        x[::-1, ::-1],
-        x[::-1],
-        x.T,
-        np.rot90(x, -1),
-        x[::-1, ::-1].T,
-        np.rot90(x),
-    )
-    options = {"quality": 100} if name == "a.JPG" else {"compression": "tiff_lzw"}
-    upright = reread(tmp_path, Image.fromarray(x), name, exif=exif, **options)
-    np.testing.assert_allclose(upright[..., 0], turned[orientation - 1], atol=3)
-
-
-def test_an_odd_exif_tag_does_not_hide_the_picture(tmp_path):
-    sideways = struct.pack("<HHII", 0x0112, 3, 1, 6)
-    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
-    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + sideways + resolution_as_text + bytes(4)
-    assert reread(tmp_path, Image.fromarray(PHOTO), "a.jpg", exif=exif).shape == (16, 12, 3)
-
-
-def test_unreadable_pictures_are_named(tmp_path):
-    with pytest.raises(ValueError, match=r"float\.tiff.*not 8 or 16 bits"):
-        reread(tmp_path, Image.new("F", (1, 1)), "float.tiff")
-    reread(tmp_path, Image.fromarray(PHOTO), "cut.png")
-    (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:200])
-    with pytest.raises(ValueError, match=r"cut\.png.*damaged"):
-        image.imread(tmp_path / "cut.png")
-
-
-def test_imdecode_gives_bgr_on_request(tmp_path):
-    Image.fromarray(PHOTO).save(tmp_path / "a.png")
-    decoded = image.imdecode((tmp_path / "a.png").read_bytes(), to_rgb=False)
-    np.testing.assert_array_equal(decoded.asnumpy(), PHOTO[..., ::-1])
 
 
 @pytest.mark.parametrize(
@@ -119,8 +50,10 @@ def test_crops_report_their_box_and_own_their_pixels():
 
 def test_each_image_is_scaled_from_its_own_box():
     boxes = np.array([[0, 0, 16, 12], [3, 2, 4, 9], [15, 11, 1, 1]])
-    for interp in pixels.INTERPOLATIONS:
-        for (x, y, w, h), got in zip(boxes, pixels.crop(BATCH[:3], boxes, (7, 5), interp)):
+    for interp in pixels.FILTERS:
+        for (x, y, w, h), got in zip(
+            boxes, pixels.crop(BATCH[:3], boxes, (7, 5), pixels.Interpolation(interp))
+        ):
             alone = image.imresize(PHOTO[y : y + h, x : x + w], 7, 5, interp)
             np.testing.assert_array_equal(got, alone.asnumpy())
 
@@ -178,10 +111,10 @@ def test_jitter_scales_the_distance_from_its_base(jitter, base):
 
 @pytest.mark.parametrize("turn", [0, 0.1, -0.45, 1.3])
 def test_hue_agrees_with_colorsys(turn):
-    colours = np.vstack([PHOTO.reshape(-1, 3), [[0, 0, 0], [9, 9, 9], [9, 9, 0]]]).astype(float)
-    hsv = [colorsys.rgb_to_hsv(*colour) for colour in colours]
+    given = np.vstack([PHOTO.reshape(-1, 3), [[0, 0, 0], [9, 9, 9], [9, 9, 0]]]).astype(float)
+    hsv = [colorsys.rgb_to_hsv(*colour) for colour in given]
     expected = [colorsys.hsv_to_rgb((h + turn) % 1, s, v) for h, s, v in hsv]
-    got = pixels.hue(colours[:, :, None, None], np.array(turn))[:, :, 0, 0]
+    got = colours.hue(given[:, :, None, None], np.array(turn))[:, :, 0, 0]
     np.testing.assert_allclose(got, expected, atol=1e-3)
 
 
@@ -223,10 +156,105 @@ def test_transforms_work_as_layers_of_a_hybridized_net():
     assert len({augment(x[0]).asnumpy().tobytes() for _ in range(20)}) == 2
 
 
+@pytest.mark.parametrize("interpolation", range(5))
+@pytest.mark.parametrize("antialias", [False, True])
+def test_a_bool_mask_keeps_its_area(interpolation, antialias):
+    mask = np.zeros((8, 8, 1), bool)
+    mask[3:5, 3:5] = True
+    larger = T.Resize(32, False, interpolation, antialias)(mask).asnumpy()
+    assert larger.dtype == bool and 52 <= larger.sum() <= 64
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 65535), ("?", 1), ("i8", 255)])
+def test_to_tensor_makes_white_one(dtype, white):
+    assert T.ToTensor()(np.array([[[0], [white]]], dtype)).tolist() == [[[0, 1]]]
+
+
+@pytest.mark.parametrize(("code", "kind"), [(0, "NEAREST"), (1, "BILINEAR"), (2, "BICUBIC")])
+def test_antialiased_scaling_is_pillows(code, kind):
+    expected = np.array(Image.fromarray(PHOTO).resize((5, 4), Image.Resampling[kind]))
+    resize = T.Resize((5, 4), interpolation=code, antialias=True)
+    np.testing.assert_array_equal(resize(BATCH[:2]).asnumpy(), [expected] * 2)
+    np.testing.assert_array_equal(resize(PHOTO[..., :2]).asnumpy(), expected[..., :2])
+    np.testing.assert_allclose(resize(PHOTO.astype("f8")).asnumpy(), expected, atol=1.01)
+
+
+@pytest.mark.parametrize(
+    ("zoom", "top_row"),  # as MXNet 1.9.1 gives them
+    [
+        ({}, [0.237, 1.67, 4.17, 7.536, 8.194]),
+        ({"zoom_in": True}, [2.052, 3.765, 5.746, 7.727, 9.708]),
+        ({"zoom_out": True}, [0, 0, 2.034, 4.676, 0]),
+    ],
+)
+def test_rotation_before_and_after_to_tensor(zoom, top_row):
+    planes, rotate = np.arange(1, 16, dtype="f4").reshape(1, 3, 5), T.Rotate(30, **zoom)
+    np.testing.assert_allclose(rotate(planes).asnumpy()[0, 0], top_row, atol=1e-3)
+    np.testing.assert_allclose(rotate(planes[0, ..., None]).asnumpy()[0, :, 0], top_row, atol=1e-3)
+
+
+@pytest.mark.parametrize("interpolation", [0, 1])
+def test_quarter_turns_and_no_turn_are_exact(interpolation):
+    square = BATCH[:, :, :12]
+    turned = T.RandomRotation((90, 90), rotate_with_proba=0.5, interpolation=interpolation)(square)
+    expected = {square[0].tobytes(), np.rot90(square[0]).tobytes()}
+    assert {one.tobytes() for one in turned.asnumpy()} == expected
+
+
+def test_affine_amounts_keep_to_their_limits():
+    dot = np.zeros((300, 21, 41, 1), "f4")
+    dot[:, 7:10, 24:27] = 1  # 5 to the right of the middle, and 2 above it
+
+    def centres(**amounts):
+        moved = T.RandomAffine(**amounts)(dot).asnumpy()[..., 0]
+        y, x = np.tensordot(np.mgrid[-10:11, -20:21], moved, ((1, 2), (1, 2))) / moved.sum((1, 2))
+        return [x.min(), x.max(), y.min(), y.max()]
+
+    np.testing.assert_allclose(centres(translate=(0.2, 0.1)), [-3.2, 13.2, -4.1, 0.1], atol=0.2)
+    np.testing.assert_allclose(centres(scale=(1, 2)), [5, 10, -4, -2], atol=0.1)
+    np.testing.assert_allclose(centres(shear=45), [3, 7, -2, -2], atol=0.1)
+    corner = T.RandomAffine(scale=(0.5, 0.5), fill=(1, 2, 3))(PHOTO)[0, 0]
+    assert corner.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("planes", [False, True])
+def test_erasing_paints_one_box_in_some_images(planes):
+    white = np.ones((200, 3, 40, 50) if planes else (200, 40, 50, 3), "f4")
+    erased = T.RandomErasing(0.75, (0.1, 0.2), (1, 2), (0, 5, 1))(white).asnumpy()
+    red, green, blue = np.moveaxis(erased, 1 if planes else 3, 0)
+    assert ((red == 0) == (green == 5)).all() and (blue == 1).all() and (white == 1).all()
+    boxes = [box for box in red == 0 if box.any()]
+    assert 130 < len(boxes) < 170
+    for box in boxes:
+        width, height = box.any(0).sum(), box.any(1).sum()
+        assert box.sum() == width * height and 0.09 < box.mean() < 0.22 and width >= height
+
+
+def test_lighting_casts_and_random_apply():
+    casts = T.RandomLighting(0.1)(np.zeros((2000, 2, 2, 3), "f4")).asnumpy()
+    assert (casts == casts[:, :1, :1]).all() and 3 < casts.std() < 3.4
+    sometimes = T.RandomApply(T.CropResize(1, 2, 3, 4))
+    assert {sometimes(PHOTO).tolist() == PHOTO[2:6, 1:4].tolist() for _ in range(20)} == {0, 1}
+
+
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [
         (lambda: T.Resize(0), "positive integer"),
+        (lambda: T.Resize(224, 224), r"Resize\(\(224, 224\)\)"),
+        (lambda: T.Resize(4)("cat.jpg"), "imread"),
+        (lambda: T.Compose(T.ToTensor()), "list of steps"),
+        (lambda: T.ToTensor()(PHOTO * np.int32(9)), "uint16"),
+        (lambda: T.RandomCrop(4, 1, pad_value=0.5)(PHOTO), "cannot fill uint8"),
+        (lambda: T.RandomErasing(1, value=(1, 2))(PHOTO), "3 channel"),
+        (lambda: T.RandomErasing(scale=0.2), "ranges"),
+        (lambda: T.RandomRotation((30, -30)), "least, most"),
+        (lambda: T.RandomRotation(30, True, True), "not both"),
+        (lambda: T.RandomAffine(translate=4), "share of the size"),
+        (lambda: T.RandomAffine(scale=1.2), "above 0"),
+        (lambda: T.RandomAffine(interpolation=2), "bilinear"),
+        (lambda: T.RandomLighting(1)(PHOTO[..., :1]), "3 channels"),
+        (lambda: T.CropResize(10, 0, 7, 2)(PHOTO), "cannot crop 7x2"),
         (lambda: T.Resize((1, 2, 3)), "width, height"),
         (lambda: T.Resize(4, interpolation=7)(PHOTO), "bilinear"),
         (lambda: T.RandomCrop(4, pad=-1), "pad"),
