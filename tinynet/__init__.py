@@ -14,6 +14,8 @@ from tinynet import (
     lr_scheduler,
     metric,
     nd,
+    np,
+    npx,
     optimizer,
     testing,
 )
@@ -28,14 +30,15 @@ from tinynet.tensor import Tensor
 from tinynet.training import evaluate, fit, predict
 
 __version__ = "0.1.0"
-ndarray, initializer = nd, init
-for _alias in "ndarray", "initializer", "nn", "random", "rng":  # so that they can be imported from
+ndarray, initializer, numpy, numpy_extension = nd, init, np, npx
+# So that they can be imported from.
+for _alias in "ndarray", "initializer", "numpy", "numpy_extension", "nn", "random", "rng":
     _sys.modules[f"{__name__}.{_alias}"] = globals()[_alias]
 globals().update(_left_out.within(__name__))
 
 __all__ = [
     "Context", "MXNetError", "Tensor", "autograd", "base", "context", "cpu", "current_context",
     "distributed", "evaluate", "explain", "fit", "get_num_threads", "gluon", "gpu", "image", "init",
-    "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn", "optimizer", "predict",
-    "random", "rng", "set_num_threads", "testing",
+    "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn", "np", "npx", "optimizer",
+    "predict", "random", "rng", "set_num_threads", "testing",
 ]  # fmt: skip

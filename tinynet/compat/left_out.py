@@ -5,14 +5,10 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 _SYMBOLS = "write an ordinary forward() and call hybridize(); export_onnx() saves the graph"
-_ND = "use tinynet.nd, whose tensors also take NumPy arrays as operands"
 _TRAINING = "train with gluon.Trainer or tinynet.fit"
 ALTERNATIVES = {
     "sym": _SYMBOLS,
     "symbol": _SYMBOLS,
-    "np": _ND,
-    "numpy": _ND,
-    "npx": _ND,
     "mod": _TRAINING,
     "module": _TRAINING,
     "io": "use gluon.data.DataLoader",
