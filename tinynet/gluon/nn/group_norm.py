@@ -9,7 +9,7 @@ from tinynet.core.errors import ShapeError
 from tinynet.core.window import whole_numbers
 from tinynet.gluon.nn.layer import Init, Layer, as_input
 from tinynet.tensor import Tensor
-from tinynet.tensor.arguments import axis_of
+from tinynet.tensor.arguments import axes_of, axis_of
 
 
 class GroupNorm(Layer):
@@ -128,10 +128,17 @@ def _group_norm(
     channels = x.shape[axis]
     if gamma.shape != (channels,):
         raise ShapeError(f"expected {gamma.shape[0]} channels on axis {axis}, got shape {x.shape}")
-    shape = (*x.shape[:axis], groups, channels // groups, *x.shape[axis + 1 :])
-    grouped = ops.reshape(x, shape=shape)
-    mean, variance = ops.moments(grouped, axes=tuple(a for a in range(1, len(shape)) if a != axis))
-    y = ops.normalize(grouped, mean, 1 / ops.sqrt(variance + epsilon), 1, 0)
+    # Only the channels' own moments are grouped. x keeps its shape, so that kernels can fuse this.
+    cells = axes_of((0, axis), x.ndim, exclude=True)
+    mean, variance = ops.moments(x, axes=cells) if cells else (x, x.zeros_like())
+    if groups < channels:
+        shape, by_group = mean.shape, (x.shape[0], groups, channels // groups)
+        means, variances = (ops.reshape(a, shape=by_group) for a in (mean, variance))
+        mean, between = ops.moments(means, axes=(2,))
+        variance = ops.reduce_mean(variances, axes=(2,), keepdims=True) + between
+        mean, variance = (
+            ops.reshape(ops.broadcast_to(a, shape=by_group), shape=shape) for a in (mean, variance)
+        )
     along = (channels,) + (1,) * (x.ndim - 1 - axis)
-    gamma, beta = ops.reshape(gamma, shape=along), ops.reshape(beta, shape=along)
-    return ops.reshape(y, shape=x.shape) * gamma + beta
+    scale = ops.reshape(gamma, shape=along) / ops.sqrt(variance + epsilon)
+    return (x - mean) * scale + ops.reshape(beta, shape=along)
