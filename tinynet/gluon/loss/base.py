@@ -35,7 +35,7 @@ class BuiltInLoss(Loss):
         if math.prod(np.shape(weight)) != 1:
             raise TypeError(
                 "weight is one number, which scales the whole loss. For a weight per class, use "
-                "SoftmaxCrossEntropyLoss(class_weights=...); per example, loss(pred, label, weights)"
+                "SoftmaxCrossEntropyLoss(class_weights=...); per example, loss(pred, y, weights)"
             )
         super().__init__(weight, batch_axis, **block)
 

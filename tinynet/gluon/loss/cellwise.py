@@ -27,7 +27,9 @@ class L1Loss(BuiltInLoss):
 class HuberLoss(BuiltInLoss):
     """Quadratic for errors up to `rho`, and linear beyond."""
 
-    def __init__(self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
+    def __init__(
+        self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any
+    ) -> None:
         super().__init__(weight, batch_axis, **block)
         if not rho > 0:
             raise ValueError(f"rho must be above 0, got {rho!r}")
@@ -42,7 +44,9 @@ class HuberLoss(BuiltInLoss):
 class HingeLoss(BuiltInLoss):
     """max(0, margin - pred * label), for labels of -1 and 1. A label of 0 is refused."""
 
-    def __init__(self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **block: Any
+    ) -> None:
         super().__init__(weight, batch_axis, **block)
         self.margin = margin
 
@@ -71,7 +75,13 @@ class SigmoidBinaryCrossEntropyLoss(BuiltInLoss):
     multiplies the cost of the positive labels.
     """
 
-    def __init__(self, from_sigmoid: bool = False, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
+    def __init__(
+        self,
+        from_sigmoid: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **block: Any,
+    ) -> None:
         super().__init__(weight, batch_axis, **block)
         self.from_sigmoid = from_sigmoid
 
@@ -97,7 +107,11 @@ class LogisticLoss(BuiltInLoss):
     """log(1 + exp(-pred * label)), for "signed" labels (-1, 1) or "binary" ones (0, 1)."""
 
     def __init__(
-        self, weight: float | None = None, batch_axis: int = 0, label_format: str = "signed", **block: Any
+        self,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        label_format: str = "signed",
+        **block: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **block)
         if label_format not in ("signed", "binary"):
@@ -115,13 +129,20 @@ class KLDivLoss(BuiltInLoss):
     _reduce = ops.reduce_sum
 
     def __init__(
-        self, from_logits: bool = True, axis: int = -1, weight: float | None = None, batch_axis: int = 0, **block: Any
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **block: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **block)
         self.from_logits, self.axis = from_logits, axis
 
     def _terms(self, pred: Tensor, label: Tensor) -> Tensor:
-        logs = pred if self.from_logits else ops.log_softmax(pred, axis=axis_of(self.axis, pred.ndim))
+        logs = (
+            pred if self.from_logits else ops.log_softmax(pred, axis=axis_of(self.axis, pred.ndim))
+        )
         return weighted(label, (label + 1e-12).log() - logs)
 
 
@@ -143,7 +164,11 @@ class PoissonNLLLoss(BuiltInLoss):
         **block: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **block)
-        self.takes_logs, self.compute_full, self.per_example = from_logits, compute_full, per_example
+        self.takes_logs, self.compute_full, self.per_example = (
+            from_logits,
+            compute_full,
+            per_example,
+        )
 
     def hybrid_forward(
         self,

@@ -193,7 +193,7 @@ class DiceLoss(BuiltInLoss):
         pred = widened(pred)
         if pred.ndim < 3:
             raise ShapeError(
-                f"expected scores for each class and cell, such as (batch, classes, height, width), "
+                f"expected scores for each class and cell, as in (batch, classes, height, width), "
                 f"got shape {pred.shape}. For a single mask, add its axis: pred.expand_dims(1)"
             )
         if not self.sparse_label:
