@@ -2,12 +2,14 @@
 
 import errno
 import gzip
+import itertools
 import json
 import os
 import pickle
 import struct
 import subprocess
 import sys
+import threading
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -156,6 +158,36 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(tmp_path, monkeypatch, name):
     assert os.listdir(tmp_path) == [name]
 
 
+@pytest.mark.parametrize("refusals", [3, 10**6])
+def test_saving_waits_briefly_for_a_file_that_is_held(tmp_path, monkeypatch, refusals):
+    tries, replace = itertools.count(), os.replace
+
+    def held(draft, target):
+        if next(tries) < refusals:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(draft, target)
+
+    path = tmp_path / "my nets é 猫.params"
+    formats.save_arrays(path, [W])
+    monkeypatch.setattr(os, "replace", held)
+    if refusals == 3:
+        formats.save_arrays(path, [W + 1])
+    else:
+        monkeypatch.setattr(formats.files, "HELD_SECONDS", 0.05)
+        with pytest.raises(PermissionError, match=r"猫\.params.*open in another program"):
+            formats.save_arrays(path, [W + 1])
+    np.testing.assert_array_equal(formats.load_arrays(path), [W + (refusals == 3)])
+    assert os.listdir(tmp_path) == [path.name]
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows refuses to replace an open file")
+def test_saving_outwaits_a_reader(tmp_path):
+    with written(tmp_path, "a", b"").open() as reader:
+        threading.Timer(0.2, reader.close).start()
+        formats.save_arrays(tmp_path / "a", [W])
+    np.testing.assert_array_equal(formats.load_arrays(tmp_path / "a"), [W])
+
+
 def test_a_killed_save_keeps_the_earlier_checkpoint(tmp_path):
     formats.save_arrays(tmp_path / "a.params", [W])
     stall_midway = """if True:
@@ -248,10 +280,10 @@ def test_a_gzip_bomb_is_refused_before_it_is_unpacked(tmp_path, claimed, reason)
 
 def test_cifar_planes_become_channels_and_labels_are_checked(tmp_path):
     planes = np.random.default_rng(0).integers(0, 256, (3, 32, 32), np.uint8)
-    path = written(tmp_path, "a.bin", (bytes([19, 99]) + planes.tobytes()) * 2)
-    images, labels = formats.read_cifar(path, (20, 100))
-    np.testing.assert_array_equal(images, [planes.transpose(1, 2, 0)] * 2)
-    assert labels.tolist() == [[19, 99]] * 2
+    path = written(tmp_path, "a.bin", (bytes([19, 99]) + planes.tobytes()) * 130)
+    images, labels = formats.read_cifar([path, path], (20, 100))
+    np.testing.assert_array_equal(images, [planes.transpose(1, 2, 0)] * 260)
+    assert labels.tolist() == [[19, 99]] * 260
     with pytest.raises(ValueError, match=r"a\.bin.*labels up to \[10\]"):
         formats.read_cifar(written(tmp_path, "a.bin", bytes([10]) + planes.tobytes()))
 

@@ -4,16 +4,18 @@ import gzip
 import math
 import os
 import zlib
+from pathlib import Path
 
 import numpy as np
 
-from tinynet.formats.files import PathLike, Reader, reading
+from tinynet.formats.files import PathLike, Reader, expand, reading
 
 IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 # A gzipped file may unpack to this many times its size, or to this many bytes. MNIST's ratio is 5.
 MAX_GZIP_RATIO, ANY_RATIO_BYTES = 50, 2**24
 DEFLATE_BEST_RATIO = 1032
 CIFAR_PIXELS = 3 * 32 * 32
+CIFAR_CHUNK = 100  # records read at a time, which stay in cache while their planes are interleaved
 
 
 def read_idx(path: PathLike) -> np.ndarray:
@@ -37,17 +39,34 @@ def read_idx(path: PathLike) -> np.ndarray:
         return array
 
 
-def read_cifar(path: PathLike, classes: tuple[int, ...] = (10,)) -> tuple[np.ndarray, np.ndarray]:
-    """Images (n, 32, 32, 3) and labels (n, len(classes)). CIFAR-100's `classes` are (20, 100)."""
-    with reading(path, "a binary CIFAR batch") as file:
-        raw, width = np.fromfile(file, np.uint8), len(classes) + CIFAR_PIXELS
-        if not raw.size or raw.size % width:
-            raise ValueError(
-                f"its {raw.size} bytes are not a whole number of {width}-byte records "
-                "(the 'python' version of CIFAR is a pickle, which is unsafe: get the binary one)"
-            )
-        labels, pixels = np.hsplit(raw.reshape(-1, width), [len(classes)])
-        if (labels >= classes).any():
-            raise ValueError(f"it has labels up to {labels.max(0)} for {list(classes)} classes")
-    planes = pixels.reshape(-1, 3, 32, 32).swapaxes(0, 1)
-    return np.stack(list(planes), axis=-1), labels.astype(np.int32)
+def read_cifar(
+    paths: PathLike | list[Path], classes: tuple[int, ...] = (10,)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Images (n, 32, 32, 3) and labels (n, len(classes)), from one file or several.
+
+    CIFAR-100's `classes` are (20, 100).
+    """
+    files, width = paths if isinstance(paths, list) else [paths], len(classes) + CIFAR_PIXELS
+    sizes = [expand(path).stat().st_size for path in files]
+    images = np.empty((sum(sizes) // width, 32, 32, 3), np.uint8)
+    labels, done = np.empty((len(images), len(classes)), np.int32), 0
+    for path, size in zip(files, sizes):
+        with reading(path, "a binary CIFAR batch") as file:
+            if not size or size % width:
+                raise ValueError(
+                    f"its {size} bytes are not a whole number of {width}-byte records (the "
+                    "'python' version of CIFAR is a pickle, which is unsafe: get the binary one)"
+                )
+            reader = Reader(file, size)
+            while count := min(reader.left // width, CIFAR_CHUNK):
+                records, some = (
+                    reader.array((count, width), images.dtype),
+                    slice(done, done + count),
+                )
+                labels[some], done = records[:, : len(classes)], done + count
+                planes = records[:, len(classes) :].reshape(count, 3, 32, 32)
+                np.stack(list(planes.swapaxes(0, 1)), axis=-1, out=images[some])
+            if (labels[:done] >= classes).any():
+                most = labels[:done].max(0)
+                raise ValueError(f"it has labels up to {most} for {list(classes)} classes")
+    return images, labels

@@ -5,13 +5,14 @@ import math
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
+HELD_SECONDS = 3  # how long to wait for another program to let go of a file
 
 
 def expand(path: PathLike) -> Path:
@@ -20,7 +21,7 @@ def expand(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
+def atomic_write(path: PathLike) -> Iterator[io.BufferedRandom]:
     """A binary file that takes the place of `path` only when the block ends without an error."""
     target = Path(os.path.realpath(expand(path)))  # write through a link, do not replace it
     if not target.parent.is_dir():
@@ -29,15 +30,37 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise ValueError(f"cannot write {path}: it exists and is not an ordinary file")
     draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "x+b") as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        try:
+            os.replace(draft, target)
+        except PermissionError:
+            _replace_when_free(draft, target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it has gone, or else the first error is the one to show
+            draft.unlink()
+
+
+def _replace_when_free(draft: Path, target: Path) -> None:
+    """Windows refuses while a virus scanner or a reader has either file open."""
+    import tenacity
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(PermissionError),
+        wait=tenacity.wait_exponential(0.01, max=0.25),
+        stop=tenacity.stop_after_delay(HELD_SECONDS),
+    )
+    try:
+        retrying(os.replace, draft, target)
+    except tenacity.RetryError as error:
+        raise PermissionError(
+            f"cannot replace {target}: it is read-only, or open in another program. "
+            "Close it there, or save under another name"
+        ) from error.last_attempt.exception()
 
 
 @contextmanager

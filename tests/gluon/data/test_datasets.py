@@ -5,8 +5,10 @@ import hashlib
 import io
 import os
 import struct
+import sys
 import tarfile
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -28,10 +30,25 @@ class Handler(BaseHTTPRequestHandler):
         content = self.server.files.get(name)
         if content is None:
             return self.send_error(404)
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(content)))
+        if self.server.refusals:
+            status, wait = self.server.refusals.pop(0)
+            self.send_response(status)
+            if wait:
+                self.send_header("Retry-After", wait)
+            return self.end_headers()
+        tag, start = f'"{hash(content)}"', 0
+        if self.server.resumes and self.headers["If-Range"] == tag:
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+        self.server.starts.append(start)
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+        self.send_header("ETag", tag)
+        self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        self.wfile.write(content[:-1] if len(self.server.requests) <= self.server.cuts else content)
+        cut = len(self.server.requests) <= self.server.cuts
+        self.server.files |= self.server.next_files
+        self.wfile.write(content[start : start + 2 if cut else None])
 
     def log_message(self, *args):
         pass
@@ -42,6 +59,9 @@ def server(monkeypatch):
     """Every dataset's address leads here, and no system copy stands in."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests, server.cuts = {}, [], 0
+        server.refusals, server.starts, server.resumes, server.next_files = [], [], False, {}
+        server.pauses = []
+        monkeypatch.setattr(time, "sleep", server.pauses.append)
         server.url = f"http://127.0.0.1:{server.server_port}/"
         monkeypatch.setenv("no_proxy", "*")
         for dataset in (vision.MNIST, vision.FashionMNIST, vision.CIFAR10):
@@ -72,7 +92,7 @@ def test_download_retries_keeps_and_replaces(server, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cuts", "reason", "requests"),
-    [("absent", 0, "404", 1), ("a", 9, "1 bytes before the end", 2), ("a", 0, "SHA-1", 2)],
+    [("absent", 0, "404", 1), ("a", 9, "broke off after 2 bytes", 2), ("a", 0, "SHA-1", 1)],
 )
 def test_a_failed_download_changes_nothing(server, tmp_path, name, cuts, reason, requests):
     server.files["a"], server.cuts = b"hello", cuts
@@ -81,6 +101,31 @@ def test_a_failed_download_changes_nothing(server, tmp_path, name, cuts, reason,
         utils.download(server.url + name, tmp_path / "a", True, "0" * 40, retries=1)
     assert os.listdir(tmp_path) == ["a"] and (tmp_path / "a").read_bytes() == b"mine"
     assert len(server.requests) == requests
+
+
+def test_a_busy_server_is_waited_for(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)  # as under pythonw
+    server.files["a"] = b"hello"
+    server.refusals = [(429, "7"), (503, None), (503, None), (503, "99999")]
+    utils.download(server.url + "a", tmp_path / "é é")
+    assert (tmp_path / "é é").read_bytes() == b"hello" and server.pauses == [7, 1, 2, 300]
+    server.refusals = [(503, None)] * 3
+    with pytest.raises(OSError, match="503"):
+        utils.download(server.url + "a", tmp_path, retries=2)
+
+
+@pytest.mark.parametrize(
+    ("later", "starts"), [(b"abcdefg", [0, 2, 4, 6]), (b"other", [0, 0, 2, 4])]
+)
+def test_a_broken_transfer_goes_on_unless_the_file_changed(server, tmp_path, later, starts):
+    server.files["a"], server.next_files["a"], server.cuts, server.resumes = (
+        b"abcdefg",
+        later,
+        9,
+        True,
+    )
+    utils.download(server.url + "a", tmp_path, retries=2)
+    assert (tmp_path / "a").read_bytes() == later and server.starts == starts
 
 
 def test_download_refuses_senseless_addresses(server, tmp_path):

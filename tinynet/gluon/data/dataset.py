@@ -1,7 +1,7 @@
 """Datasets: anything with a length whose items can be read by index."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -196,8 +196,9 @@ class _Transformed(Dataset):
         if isinstance(fn, type) and hasattr(fn, "_batched"):
             raise TypeError(f"pass a transform, not its class: write {fn.__name__}()")
         self._source, self._fn, self._first_only = source, fn, first_only
-        self._built_in: Any = fn if hasattr(type(fn), "_batched") else None
-        if self._built_in is not None:
+        self._built_in: Any = None
+        if hasattr(type(fn), "_batched"):
+            self._built_in = cast(Any, fn)
             self._built_in._check_use(first_only, source._has_masks)
         self._has_masks = source._has_masks and (first_only or self._built_in is not None)
         self._named_as(source)

@@ -18,7 +18,7 @@ def check_count(name: str, value: object, least: int, below: float = float("inf"
 class Sampler:
     """Subclass it with `__iter__`, which yields indices, and `__len__`."""
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
 
     def __len__(self) -> int:

@@ -187,8 +187,8 @@ class CIFAR10(_LabelledImages):
         folder = root / self.archive_folder if complete(root / self.archive_folder) else root
         if not complete(folder):
             self._install(root, [self.archive])
-        images, labels = zip(*(formats.read_cifar(folder / name, self._classes) for name in names))
-        return np.concatenate(images), np.concatenate(labels)[:, self._label_column]
+        images, labels = formats.read_cifar([folder / name for name in names], self._classes)
+        return images, labels[:, self._label_column]
 
     def _unpack(self, archive: Path, root: Path) -> None:
         import tarfile

@@ -209,7 +209,7 @@ class RandomAffine(Transform):
 
     def _change(self, images: np.ndarray) -> np.ndarray:
         random, size = rng.generator(), (images.shape[2], images.shape[1])
-        amounts = random.uniform(*self._ranges.T, (len(images), 5))
+        amounts = random.uniform(self._ranges[:, 0], self._ranges[:, 1], (len(images), 5))
         amounts[random.random(len(images)) >= self._p] = 0, 0, 1, 0, 0
         angles, slants = np.radians(amounts[:, :2].T)
         zooms = amounts[:, 2] * self._zoom(angles, size)
