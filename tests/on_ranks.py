@@ -5,7 +5,9 @@ python on_ranks.py FOLDER NAME...    saves what each returns, as FOLDER/NAME.RAN
 
 import contextlib
 import io
+import multiprocessing
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -186,6 +188,20 @@ def sums():
     return distributed.sum_over_ranks([True, distributed.rank() == 1])
 
 
+def mixed_sums():
+    pairs = [(1, 0.5), (np.float32(0.25), 0.1), (np.uint8(200), np.int8(-1))]
+    return np.array([distributed.sum_over_ranks(pair[distributed.rank()]) for pair in pairs])
+
+
+def sizes_in_children():
+    sizes = [distributed.size()]
+    for method in "fork", "forkserver":
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            sizes.append(pool.apply(distributed.size))
+    program = "from tinynet import distributed; print(distributed.size())"
+    return np.array([*sizes, int(subprocess.check_output([sys.executable, "-c", program]))])
+
+
 def update_alone():
     net, trainer = make()
     backward(net, *data(2))
@@ -207,9 +223,13 @@ def raises():
 
 
 def raises_before_mpi_starts():
-    if os.environ["PMI_RANK"] == "1":
+    if "1" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK")):
         raise ValueError("a missing file")
     return twenty_steps()
+
+
+def sums_other_shapes():
+    return distributed.sum_over_ranks([1] * (1 + distributed.rank()))
 
 
 def stops_early():

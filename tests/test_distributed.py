@@ -1,7 +1,11 @@
-"""Several ranks under a real mpiexec. The programs that they run are in on_ranks.py."""
+"""Several ranks under a real mpiexec. The programs that they run are in on_ranks.py.
+
+MPIEXEC gives another launcher than the one beside Python, with its options.
+"""
 
 import os
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -22,7 +26,7 @@ AS_ONE_PROCESS = [
 ]  # fmt: skip
 OWN = [
     "samples_seen", "dropout_masks", "running_means", "resumed_and_not", "threads", "sums",
-    "update_alone", "progress_shown",
+    "update_alone", "progress_shown", "mixed_sums", "sizes_in_children",
 ]  # fmt: skip
 
 
@@ -31,7 +35,8 @@ def python(*arguments, ranks=0, **env):
     if ranks:
         pytest.importorskip("mpi4py")
         mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent)
-        launcher = [mpiexec or pytest.skip("pip install mpich"), "-n", str(ranks)]
+        chosen = shlex.split(os.environ.get("MPIEXEC", ""))
+        launcher = [*(chosen or [mpiexec or pytest.skip("pip install mpich")]), "-n", str(ranks)]
     env = os.environ | {"TINYNET_NUM_THREADS": "", "TINYNET_PATH": "reference"} | env
     env |= {"OPENBLAS_NUM_THREADS": "1", "MPIEXEC_TIMEOUT": "100"}
     command = [*launcher, sys.executable, *map(str, arguments)]
@@ -85,6 +90,14 @@ def test_sums_count_booleans(two):
     assert [total.tolist() for total in two.sums] == [[2, 1]] * 2
 
 
+def test_ranks_may_pass_different_dtypes(two):
+    assert [totals.tolist() for totals in two.mixed_sums] == [[1.5, 0.35, 199]] * 2
+
+
+def test_the_children_of_a_rank_are_plain_programs(two):
+    assert [sizes.tolist() for sizes in two.sizes_in_children] == [[2, 1, 1, 1]] * 2
+
+
 def test_update_refuses_gradients_that_were_not_summed(two):
     assert all("call allreduce_grads()" in str(message) for message in two.update_alone)
 
@@ -101,6 +114,7 @@ def test_ranks_divide_the_cores_unless_told_otherwise(two, monkeypatch):
     [
         ("raises", "ValueError: a bad batch"),
         ("raises_before_mpi_starts", "ValueError: a missing file"),
+        ("sums_other_shapes", "passed sum_over_ranks different shapes"),
         ("stops_early", "rank 1 has ended, but rank 0 still needs it"),
         ("builds_another_net", "ranks 0 and 1 have different parameters"),
     ],
@@ -119,12 +133,21 @@ def test_the_example_learns_on_two_ranks():
     assert float(accuracy) > 0.65
 
 
-def test_a_lone_process_does_not_load_mpi():
+@pytest.mark.parametrize(
+    "env",
+    [{}, {"PMIX_RANK": "0"}, {"PMIX_RANK": "0", "SLURM_NTASKS": "1"}, {"SLURM_NTASKS": "4"}],
+)
+def test_a_lone_process_does_not_load_mpi(env):
     program = (
         "import sys; from tinynet import distributed as d;"
         "print(d.rank(), d.size(), d.sum_over_ranks(2), 'mpi4py' in sys.modules)"
     )
-    assert python("-c", program).stdout == "0 1 2 False\n"
+    assert python("-c", program, **env).stdout == "0 1 2 False\n"
+
+
+def test_a_rank_of_a_job_of_unknown_size_does_not_train_alone():
+    job = python("-c", "from tinynet import distributed; distributed.size()", PMIX_RANK="1")
+    assert job.returncode and "Set PMIX_SIZE" in job.stderr
 
 
 def test_the_wrong_mpiexec_is_noticed(monkeypatch):
@@ -137,6 +160,7 @@ def test_the_wrong_mpiexec_is_noticed(monkeypatch):
 
 def test_a_missing_package_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
+    monkeypatch.setenv("PMI_SIZE", "2")
     with pytest.raises(ImportError, match="pip install mpi4py"):
         distributed.Job()
 
