@@ -8,9 +8,15 @@ import numpy as np
 from tinynet.core.errors import MXNetError, NeedsValuesError, ShapeError
 from tinynet.core.op import Spec
 from tinynet.core.tape import Mode, Node, state, walk
-from tinynet.tensor import Tensor, as_tensor, core
+from tinynet.tensor import Tensor, as_tensor
+from tinynet.tensor import backward as from_heads
 
-Tensors = Tensor | Sequence[Tensor]
+__all__ = [
+    "Function", "backward", "grad", "is_recording", "is_training", "mark_variables", "pause",
+    "predict_mode", "record", "train_mode",
+]  # fmt: skip
+
+type Tensors = Tensor | Sequence[Tensor]
 
 
 def record(train_mode: bool = True) -> Mode:
@@ -34,10 +40,12 @@ def predict_mode() -> Mode:
 
 
 def is_recording() -> bool:
+    """Whether ops in this thread go on the tape."""
     return state.recording
 
 
 def is_training() -> bool:
+    """Whether Dropout and BatchNorm train in this thread."""
     return state.training
 
 
@@ -45,12 +53,36 @@ def _listed(values: Any, length: int = 1) -> list[Any]:
     return list(values) if isinstance(values, list | tuple) else [values] * length
 
 
+def mark_variables(
+    variables: Tensors, gradients: Tensors, grad_reqs: str | Sequence[str] = "write"
+) -> None:
+    """`attach_grad`, with tensors of your own for the gradients to be written to.
+
+    >>> x, slope = Tensor([3]), Tensor([0])
+    >>> mark_variables(x, slope)
+    >>> with record():
+    ...     y = x * x
+    >>> y.backward()
+    >>> slope.item()
+    6.0
+    """
+    variables, gradients = _listed(variables), _listed(gradients)
+    grad_reqs = _listed(grad_reqs, len(variables))
+    given, wanted = list(map(_spec, gradients)), list(map(_spec, variables))
+    if given != wanted or len(grad_reqs) != len(wanted):
+        raise ShapeError(
+            f"expected a grad_req and a gradient for each of {wanted}, got {grad_reqs} and {given}"
+        )
+    for x, gradient, grad_req in zip(variables, gradients, grad_reqs):
+        x._attach(gradient, grad_req)
+
+
 def backward(
     heads: Tensors, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True
 ) -> None:
     """`Tensor.backward` for several results at once."""
     heads = _listed(heads)
-    core.backward(heads, _listed(head_grads, len(heads)), retain_graph)
+    from_heads.backward(heads, _listed(head_grads, len(heads)), retain_graph)
 
 
 def grad(
@@ -71,17 +103,19 @@ def grad(
     >>> slope.item(), grad(slope, [x])[0].item()
     (12.0, 12.0)
     """
-    if state.trace:
-        raise NeedsValuesError("a traced block called autograd.grad")
     heads, variables = _listed(heads), _listed(variables)
+    for x in variables:
+        x.wait_to_read()
     targets = [x._link for x in variables]
     if None in targets:
         raise MXNetError(f"variable {targets.index(None)} needs attach_grad() before it is used")
-    links, grads = core.starting_points(heads, _listed(head_grads, len(heads)))
+    links, grads = from_heads.starting_points(heads, _listed(head_grads, len(heads)))
     retain = create_graph if retain_graph is None else retain_graph
-    with Mode(recording=create_graph):
+    with Mode(recording=create_graph, trace=None):
         found, _ = walk(links, grads, set(targets).__contains__, retain)
         results = [found[x._link].copy() if x._link in found else x.zeros_like() for x in variables]
+    for result, x in zip(results, variables):
+        result.__class__ = type(x)
     return _linked(results) if create_graph else results
 
 
@@ -124,19 +158,26 @@ class Function:
     saved_tensors: tuple[Any, ...] = ()
 
     def forward(self, *inputs: Any) -> Any:
+        """The result, or a tuple of them, from tensors. It may go through NumPy."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def backward(self, *output_grads: Any) -> Any:
+        """A gradient for each input, or None, from one for each output."""
         raise NotImplementedError(f"{type(self).__name__} must define backward")
 
-    def save_for_backward(self, *tensors: Any) -> None:
+    def save_for_backward(self, *tensors: Tensor) -> None:
+        """Keep these as `saved_tensors`. Writing to one before `backward` is then an error."""
         self.saved_tensors = tensors
 
     def __call__(self, *operands: Any) -> Any:
-        if state.trace:
-            raise NeedsValuesError(f"{type(self).__name__} is a Function, which cannot be traced")
         inputs = [as_tensor(x) for x in operands]
-        with Mode(recording=False):
+        if state.trace and not state.trace.deferred:
+            raise NeedsValuesError(f"{type(self).__name__} is a Function, which cannot be traced")
+        if state.trace:
+            state.trace.flush()
+        for x in inputs:
+            x.wait_to_read()
+        with Mode(recording=False, trace=None):
             result = self.forward(*inputs)
             made = [as_tensor(y, getattr(y, "dtype", None)) for y in _listed(result)]
             outputs = [y.detach() for y in made]

@@ -112,11 +112,12 @@ def test_schedulers_keep_no_state():
         assert [schedule(n) for n in (3, 2, 3)] == [0.005, 0.01, 0.005]
 
 
-def test_numpy_functions_warn_that_they_lose_the_gradient():
+def test_numpy_functions_never_lose_the_gradient():
     x = Tensor([1, 2], requires_grad=True)
+    same(run(lambda x: (np.exp(x) * x).sum(), x)[1], np.exp([1, 2]) * [2, 3])
     with autograd.record():
-        for leave in np.exp, lambda x: nd.array([x[0], x[1]]):
-            with pytest.warns(UserWarning, match="no gradient flows"):
+        for leave in np.asarray, lambda x: nd.array([x[0], x[1]]):
+            with pytest.raises(RuntimeError, match="would cut its gradient"):
                 leave(x)
         assert (np.ones(2) * x).requires_grad and np.sum(x).requires_grad
 
@@ -179,7 +180,6 @@ MISTAKES = {
     "weight_decay": (lambda: trainer("adam", {"weight_decay": 0.1}), "Use 'wd'"),
     "options as keywords": (lambda: trainer("sgd", lr=0.1), "'learning_rate': 0.1"),
     "pair from a loader": (lambda: cnn()((noise(2, 1, 8, 8), noise(2))), "for x, y in loader"),
-    "layers to Sequential": (lambda: nn.Sequential(nn.Dense(2)), r"net.add\("),
     "layer class": (lambda: chain(nn.Flatten), r"such as nn.Dense\(10\)"),
     "initializer class": (lambda: cnn().initialize(init.Xavier), r"init.Xavier\(\)"),
     "no super, with a layer": (lambda: Forgetful(nn.Dense(2)), r"super\(\).__init__\(\)"),

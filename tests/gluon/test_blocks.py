@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -179,10 +180,24 @@ def test_hybrid_forward_gets_its_parameters_and_may_infer_their_shape():
         same(layer(nd.ones((1, 2))), [[3, 3]])
 
 
-@pytest.mark.parametrize("base", [nn.Dense, nn.HybridSequential, losses.L2Loss])
-def test_a_hybrid_forward_that_would_be_ignored_is_refused(base):
-    with pytest.raises(TypeError, match="Override forward"):
-        type("Mine", (base,), {"hybrid_forward": lambda self, F, x: x})
+def test_hybrid_forward_is_called_on_subclasses_mixins_and_instances():
+    class Doubling:
+        def hybrid_forward(self, F, *inputs, **params):
+            return 2 * super().hybrid_forward(F, *inputs, **params)
+
+    x = noise(4, 3)
+    for base, settings, inputs in (
+        (nn.Dense, [2], [x]),
+        (nn.BatchNorm, [], [x]),
+        (nn.LayerNorm, [], [x]),
+        (nn.HybridSequential, [nn.ReLU()], [x]),
+        (losses.L2Loss, [], [x, -x]),
+    ):
+        block = ready(type("Mine", (Doubling, base), {})(*settings))
+        doubled = block(*inputs)
+        block.hybrid_forward = partial(base.hybrid_forward, block)
+        assert doubled.any()
+        same(doubled, 2 * block(*inputs))
 
 
 def test_deferred_shapes_and_second_initialization():

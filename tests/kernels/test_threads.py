@@ -138,10 +138,3 @@ def test_memory_is_recycled_only_when_its_last_view_dies():
     assert address in [
         x.ctypes.data for x in [memory.empty((77_777,), np.dtype("f")) for _ in range(50)]
     ]
-
-
-def test_a_block_keeps_only_so_many_plans():
-    layer = nn.Activation("tanh")
-    for batch in range(1, 40):
-        layer(nd.ones((batch, 2)))
-    assert len(layer._planning.planner.plans) == tinynet.plans.planner.PLANS_KEPT

@@ -34,6 +34,29 @@ def normalizing(draw, name):
     return [x, gamma, beta], {}, normalized
 
 
+@calls("standardize")
+def standardizing(draw, name):
+    x = draw(floats())
+    return [x], {"axes": draw(some_axes(x.shape)), "epsilon": 0.01}
+
+
+@calls("layer_norm", "batch_norm", "batch_norm_training")
+def norm_layers(draw, name):
+    x = draw(floats())
+    how = {"axis": draw(st.integers(0, x.ndim - 1)), "epsilon": 0.01}
+    vectors = [draw(floats((x.shape[how["axis"]],))) for _ in "gbmv"]
+    if name == "layer_norm":
+        return [x, *vectors[:2]], how
+    if name == "batch_norm":
+        return [x, *vectors[:3], vectors[3].abs()], how
+
+    def training(*inputs):
+        running = [vector.copy() for vector in vectors[2:]]
+        return ops.batch_norm_training(*inputs, *running, **how, momentum=0.9)
+
+    return [x, *vectors[:2]], {}, training
+
+
 @calls("dropout_mask")
 def masking(draw, name):
     spec = Spec(draw(strategies.shapes()), np.dtype("float32"))

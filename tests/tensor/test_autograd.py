@@ -36,14 +36,48 @@ def test_an_array_that_the_pass_misses_keeps_its_gradient():
     assert (a.grad.item(), b.grad.item()) == (5, 1)
 
 
-def test_attach_grad_cuts_an_intermediate_off():
+def test_attach_grad_inside_record_keeps_the_tape():
+    x = variable(1, 2)
+    with autograd.record():
+        h = 3 * x
+        h.attach_grad()
+        y = (h * h).sum() + x.sum()
+    y.backward()
+    same(x.grad, [19, 37])
+    same(h.grad, [6, 12])
+
+
+def test_attach_grad_inside_record_counts_earlier_uses():
     x = variable(3)
     with autograd.record():
         middle = x * x
-        middle.attach_grad()
+        y = middle * x
+        middle.attach_grad("add")
+    for _ in range(2):
+        y.backward(retain_graph=True)
+    assert (x.grad.item(), middle.grad.item()) == (27, 6)
+
+
+def test_attach_grad_outside_record_starts_the_graph_anew():
+    x = variable(3)
+    with autograd.record():
+        middle = x * x
+    middle.attach_grad()
+    with autograd.record():
         y = middle * x
     y.backward()
     assert (x.grad.item(), middle.grad.item()) == (9, 3)
+
+
+def test_mark_variables():
+    a, b, grads = nd.array([2]), nd.array([5]), nd.ones((2, 1))
+    autograd.mark_variables([a, b], [grads[0], grads[1]], ["write", "add"])
+    with autograd.record():
+        y = a * b
+    y.backward()
+    same(grads, [[5], [3]])
+    with pytest.raises(ValueError, match="a gradient for each"):
+        autograd.mark_variables(a, grads)
 
 
 def test_a_view_of_a_gradient_follows_it():

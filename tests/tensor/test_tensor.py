@@ -112,7 +112,8 @@ def test_long_float32_sums_do_not_drift():
 def test_which_results_share_memory(layout):
     views = [Tensor.detach, lambda x: x.reshape(-1), lambda x: x[1], lambda x: x[1:]]
     views += [lambda x: x[0, 1, 2], lambda x: x.as_in_context(tinynet.cpu())]
-    copies = [lambda x: x.T, lambda x: x[:, 1], lambda x: x.expand_dims(0), Tensor.flatten]
+    views += [lambda x: x[:, 1], lambda x: x[:, :2][0], lambda x: x[::-1, 0].reshape(2, 2, 2)]
+    copies = [lambda x: x.T, lambda x: x.expand_dims(0), Tensor.flatten]
     copies += [lambda x: x.astype("float32"), Tensor.asnumpy, lambda x: x[[0]], Tensor, copy.copy]
     copies += [lambda x: x.copyto(tinynet.cpu()), lambda x: nd.pad(x, "edge", 0)]
     for make in views + copies:
@@ -222,11 +223,11 @@ REFUSED = [
     (lambda: nd.pad(X, "wrap", 1), "wrap"),
     (lambda: nd.topk(X, k=5), "1 to 4"),
     (lambda: nd.corr2d(X, X), "two matrices"),
-    (lambda: nd.Convolution(grid(3), X), "expected a weight"),
+    (lambda: nd.Convolution(grid(3), X), "got shape"),
     (lambda: nd.Convolution(grid(3), grid(2), kernel=3), "expected a weight"),
     (lambda: nd.Convolution(grid(3), grid(2), noise(2)), "expected a bias"),
     (lambda: nd.FullyConnected(X[0], X[0], noise(1)), "expected a bias"),
-    (lambda: nd.Pooling(grid(3), 2, "sum"), "sum"),
+    (lambda: nd.Pooling(grid(3), 2, "median"), "median"),
     (lambda: nd.Dropout(X, 1.5), "1.5"),
     (lambda: run(lambda x: nd.Dropout(x, axes=(3,)), X), "axis 3"),
     (lambda: nd.random.randint(0, 2**40), "within int32"),

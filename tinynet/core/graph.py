@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tinynet.core.errors import NeedsValuesError
-from tinynet.core.op import Op, Shape
+from tinynet.core.op import Op, Settings, Shape
 
 
 class Value:
@@ -24,21 +24,30 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise NeedsValuesError(f"a traced tensor of shape {self.shape} has no values to read")
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise NeedsValuesError(
+            f"a tensor of shape {self.shape} has no values to read: it was traced for its shape "
+            "alone, or the call that was to compute it raised"
+        )
 
     def __repr__(self) -> str:
         return f"Value({self.shape}, {self.dtype})"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
+    """One op applied."""
+
     op: Op
     inputs: tuple[Value, ...]
-    settings: dict[str, Any]
+    settings: Settings
     output: Value
     recorded: bool = False  # whether the tape was running
     scope: tuple[Any, ...] = ()  # the blocks that were being called, outermost first
+
+    @property
+    def is_view(self) -> bool:
+        return self.op.views and len(self.inputs) == 1
 
 
 @dataclass(eq=False)
@@ -61,7 +70,7 @@ class Graph:
         return found
 
 
-def needed_steps(steps: list[Step], outputs: Iterable[Value]) -> list[Step]:
+def needed_steps(steps: Sequence[Step], outputs: Iterable[Value]) -> list[Step]:
     """Drop the steps that no output depends on."""
     wanted, kept = set(outputs), []
     for step in reversed(steps):
@@ -69,3 +78,12 @@ def needed_steps(steps: list[Step], outputs: Iterable[Value]) -> list[Step]:
             wanted.update(step.inputs)
             kept.append(step)
     return kept[::-1]
+
+
+def view_bases(steps: Iterable[Step]) -> dict[Value, Value]:
+    """For each view, the value whose memory it shows."""
+    bases: dict[Value, Value] = {}
+    for step in steps:
+        if step.is_view:
+            bases[step.output] = bases.get(step.inputs[0], step.inputs[0])
+    return bases

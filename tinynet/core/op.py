@@ -1,14 +1,15 @@
 """What an op is: a NumPy reference, a shape rule and gradient rules, declared once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 Shape = tuple[int, ...]
 Array = Any  # a NumPy array or a Tensor: ops take both, and return what they were given
 Rule = Callable[..., Any]
+Settings = dict[str, Any]
 
 OPS: dict[str, Op] = {}
 
@@ -20,9 +21,19 @@ class Spec(NamedTuple):
     dtype: np.dtype
 
 
+class Shaped(Protocol):
+    """An array, a Spec or a graph's Value: all that a shape rule may look at."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Op:
-    """One operation. Arrays are passed by position, and settings by keyword.
+    """One operation. Arrays are passed by position, and settings, which must hash, by keyword.
 
     reference: computes the result from NumPy arrays.
     infer: validates the inputs and returns the result's Spec. Without it, the reference does both.
@@ -36,6 +47,13 @@ class Op:
     increasing: a larger input never gives a smaller result, so it may follow max pooling.
     cost: the multiply-adds that NumPy could do in the time that it takes for one cell of this; or
         `cost(output, *inputs, **settings)` for the whole op. Kernels take the ops that cost enough.
+    expands: it is short for the ops that its reference calls. It is noted as one op, which is
+        quick, and always runs as those. Without `rules`, those are differentiated too.
+    updates: the inputs that it overwrites. Its reference returns the result, then their new values.
+    compares: the result is a mask. Gluon's are floats, and only this keeps `x[x > 0]` right.
+    keeps_masks: if the inputs are masks, so is the result.
+    can_fail: it raises on some values, so it runs even if nothing reads the result.
+    conditions: how many of the first inputs only choose, and so give a Python number no dtype.
     """
 
     name: str
@@ -48,6 +66,12 @@ class Op:
     formula: Callable[..., Any] | None = None
     increasing: bool = False
     cost: int | Callable[..., int] = 4
+    expands: bool = False
+    updates: tuple[int, ...] = ()
+    compares: bool = False
+    keeps_masks: bool = False
+    can_fail: bool = False
+    conditions: int = 0
 
     def __post_init__(self) -> None:
         OPS[self.name] = self
@@ -61,7 +85,7 @@ class Op:
     def __repr__(self) -> str:
         return self.name
 
-    def spec(self, *inputs: Any, **settings: Any) -> Spec:
+    def spec(self, *inputs: Shaped, **settings: Any) -> Spec:
         """The result's shape and dtype, from those of the inputs alone."""
         if self.infer:
             return self.infer(*inputs, **settings)
@@ -69,11 +93,29 @@ class Op:
         result = self.reference(*blanks, **settings)
         return Spec(result.shape, result.dtype)
 
+    def runs_expanded(self, recorded: bool) -> bool:
+        return self.expands or (recorded and self.composite and not self.rules)
+
+    def first_read(self, count: int) -> int:
+        """Of `count` inputs, the rules use the values of this one and of those after it."""
+        return 0 if "inputs" in self.reads else 1 if "indices" in self.reads else count
+
+    def gradients(
+        self, arguments: Sequence[Array], settings: Settings, wanted: Sequence[bool]
+    ) -> Sequence[Array | None]:
+        """The wanted inputs' gradients, from the arguments that a rule takes."""
+        if callable(self.rules):
+            return self.rules(*arguments, **settings)
+        return [
+            rule(*arguments, **settings) if rule and want else None
+            for rule, want in zip(self.rules, wanted)
+        ]
+
 
 FLOAT32, INT32, INT64 = np.dtype("float32"), np.dtype("int32"), np.dtype("int64")
 
 
-def common_dtype(*inputs: Any) -> np.dtype:
+def common_dtype(*inputs: Shaped) -> np.dtype:
     """NumPy's promotion, except that integers never widen a float."""
     first = inputs[0].dtype
     for x in inputs:
@@ -83,6 +125,6 @@ def common_dtype(*inputs: Any) -> np.dtype:
     return first
 
 
-def float_dtype(*inputs: Any) -> np.dtype:
+def float_dtype(*inputs: Shaped) -> np.dtype:
     dtype = common_dtype(*inputs)
     return dtype if dtype.kind == "f" else FLOAT32

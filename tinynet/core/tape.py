@@ -1,22 +1,24 @@
 """The record of what was computed, and the walk back through it."""
 
 import itertools
+import operator
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
 from tinynet.core.errors import MXNetError
-from tinynet.core.op import Array, Spec
+from tinynet.core.op import Array, Shaped
 from tinynet.core.ops import unbroadcast
+from tinynet.core.storage import Storage
 
 
 class State(threading.local):
     """Each thread's own modes. All are off in a new thread."""
 
-    recording = False
-    training = False
-    trace: Any = None
-    function_calls: Any = None  # a list, while check_grad looks for hand-written gradients
+    def __init__(self) -> None:
+        self.recording = self.training = False
+        self.trace: Any = None  # from plans/: what notes the ops, in place of their running at once
+        self.function_calls: list | None = None  # while check_grad looks for hand-written rules
 
 
 state = State()
@@ -25,59 +27,66 @@ state = State()
 class Mode:
     """A `with` block that sets some of this thread's modes, and restores them however it ends."""
 
+    __slots__ = ("before", "modes")
+
     def __init__(self, **modes: Any) -> None:
         self.modes = modes
         self.before: list[dict[str, Any]] = []
 
     def __enter__(self) -> None:
-        self.before.append({name: getattr(state, name) for name in self.modes})
-        vars(state).update(self.modes)
+        now = state.__dict__
+        self.before.append({name: now[name] for name in self.modes})
+        now.update(self.modes)
 
     def __exit__(self, *_: object) -> None:
-        vars(state).update(self.before.pop())
-
-
-class Storage:
-    """What the views of one array share: a count of the writes to it."""
-
-    __slots__ = ("has_views", "version")
-
-    def __init__(self) -> None:
-        self.version, self.has_views = 0, False
+        state.__dict__.update(self.before.pop())
 
 
 _clock = itertools.count()
+NO_TAPS: Mapping[int, Leaf] = {}
 
 
 class Node:
     """One recorded call. It keeps arrays and never Tensors, so it is in no reference cycle."""
 
-    __slots__ = ("outputs", "parents", "saved", "time", "versions", "watched")
+    __slots__ = ("outputs", "parents", "saved", "taps", "time", "versions", "watched")
     name = "input"
     owns_gradients = False  # whether `backward` returns new arrays, if not what it was given
+    inner: Sequence[int] = ()  # the outputs that other outputs were computed from
 
     def __init__(
-        self, inputs: Sequence[Any], outputs: Sequence[Spec], saved: Any, watched: Sequence[Storage]
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Shaped],
+        saved: Any,
+        watched: Sequence[Storage],
     ) -> None:
         self.parents: list[Link | None] = [x._link for x in inputs]
         self.outputs, self.saved, self.time = outputs, saved, next(_clock)
         self.watched, self.versions = watched, [storage.version for storage in watched]
+        self.taps = NO_TAPS  # the outputs that were given a `grad` of their own
 
     def backward(self, grads: list[Array | None], wanted: list[bool]) -> Sequence[Array | None]:
-        """From each output's gradient, give the gradient of each wanted input."""
+        """From each output's gradient, give that of each wanted input, and then `inner` output."""
         raise NotImplementedError
 
     def check(self) -> None:
         if self.saved is None:
-            raise MXNetError(
-                f"backward has already freed this graph (at {self.name}). Pass retain_graph=True "
-                "to the first backward, or detach() values carried over from an earlier step"
-            )
+            self.refuse_freed()
         if self.versions != [storage.version for storage in self.watched]:
-            raise MXNetError(
-                f"an array that {self.name} needs for its gradient was changed after the "
-                "forward pass. Call backward before writing to it or stepping the optimizer"
-            )
+            self.refuse_changed()
+
+    def refuse_freed(self) -> NoReturn:
+        raise MXNetError(
+            f"backward has already freed this graph (at {self.name}). Pass retain_graph=True "
+            "to the first backward, or detach() values carried over from an earlier step"
+        )
+
+    def refuse_changed(self) -> NoReturn:
+        raise MXNetError(
+            f"an array that {self.name} needs for its gradient was changed after the "
+            "forward pass. Call backward before writing to it or stepping the optimizer"
+        )
 
     def release(self) -> None:
         self.saved, self.parents, self.watched = None, [], []
@@ -86,15 +95,18 @@ class Node:
 class Leaf(Node):
     """Where a gradient ends up: the start of the graph for a tensor with `attach_grad()`."""
 
-    __slots__ = ("fresh", "grad", "grad_req")
+    __slots__ = ("fresh", "grad", "grad_req", "one_pass")
 
-    def __init__(self, spec: Spec, grad: Array, grad_req: str) -> None:
+    def __init__(self, spec: Shaped, grad: Array, grad_req: str) -> None:
         super().__init__((), (spec,), (), ())
         self.grad, self.grad_req = grad, grad_req
         self.fresh = False  # whether backward has run since the optimizer last did
+        self.one_pass = False  # whether it is an error to overwrite a fresh gradient
 
 
-Link = tuple[Node, int]  # a node, and which of its outputs
+type Link = tuple[Node, int]  # a node, and which of its outputs
+
+NOTED: Link = (Node((), (), (), ()), 0)  # for a recorded result that has not been computed yet
 
 
 def history(heads: Sequence[Link]) -> list[Node]:
@@ -103,10 +115,10 @@ def history(heads: Sequence[Link]) -> list[Node]:
     waiting = list(seen)
     while waiting:
         for parent in waiting.pop().parents:
-            if parent and type(parent[0]) is not Leaf and parent[0] not in seen:
-                seen.add(parent[0])
-                waiting.append(parent[0])
-    return sorted(seen, key=lambda node: node.time)
+            if parent and type(node := parent[0]) is not Leaf and node not in seen:
+                seen.add(node)
+                waiting.append(node)
+    return sorted(seen, key=operator.attrgetter("time"))
 
 
 def walk(
@@ -115,38 +127,41 @@ def walk(
     is_target: Callable[[Link], bool],
     retain_graph: bool,
 ) -> tuple[dict[Link, Array], set[Link]]:
-    """Backpropagate. Return each target's gradient, and the links whose gradient is unshared."""
-    useful: dict[Node, list[bool]] = {}  # the nodes on the way to a target, and by which inputs
+    """Backpropagate. Return each target's gradient, and the links whose gradient may be shared."""
+    useful = {}  # the nodes on the way to a target, and by which of their sources
     for node in history(heads):
-        wanted = [p is not None and (p[0] in useful or is_target(p)) for p in node.parents]
+        sources = node.parents + [(node, i) for i in node.inner] if node.inner else node.parents
+        wanted = [p is not None and (p[0] in useful or is_target(p)) for p in sources]
         if True in wanted or node.saved is None:
-            node.check()
-            useful[node] = wanted
+            useful[node] = sources, wanted
 
     totals: dict[Link, Array] = {}
-    unshared: set[Link] = set()
+    shared: set[Link] = set()
 
     def send(link: Link, grad: Array, owned: bool) -> None:
         spec, data = link[0].outputs[link[1]], grad._data
         if data.shape != spec.shape or data.dtype != spec.dtype:
             grad = unbroadcast(grad, spec)
         if link in totals:
-            grad, owned = totals[link] + grad, True
+            grad = totals[link] + grad
+            shared.discard(link)
+        elif not owned:
+            shared.add(link)
         totals[link] = grad
-        if owned:
-            unshared.add(link)
 
     for link, grad in zip(heads, head_grads):
         if link[0] in useful or is_target(link):
             send(link, grad, False)
-    for node, wanted in reversed(useful.items()):
+    for node, (sources, wanted) in reversed(useful.items()):
         links = [(node, i) for i in range(len(node.outputs))]
         grads = [totals.get(link) if is_target(link) else totals.pop(link, None) for link in links]
-        if grads[0] is not None or any(grad is not None for grad in grads):
-            for parent, want, grad in zip(node.parents, wanted, node.backward(grads, wanted)):
-                if parent and want and grad is not None:
-                    passed_on = grad is grads[0] or grad._storage.has_views
-                    send(parent, grad, node.owns_gradients and not passed_on)
+        if grads[0] is None and all(grad is None for grad in grads):
+            continue
+        node.check()
+        for source, want, grad in zip(sources, wanted, node.backward(grads, wanted)):
+            if source and want and grad is not None:
+                passed_on = grad is grads[0] or grad._storage.has_views
+                send(source, grad, node.owns_gradients and not passed_on)
         if not retain_graph:
             node.release()
-    return totals, unshared
+    return totals, shared

@@ -6,7 +6,7 @@ from typing import Any
 from tinynet.core.tape import Leaf, history
 from tinynet.gluon import Block
 from tinynet.tensor import Tensor
-from tinynet.tensor.core import starting_points
+from tinynet.tensor.backward import starting_points
 
 # DOT reads backslash escapes and, in labels, HTML entities.
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n", "\0": ""})

@@ -1,25 +1,35 @@
 """Block: a piece of a net, with its parameters and its children."""
 
 import copy
+import inspect
 import re
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import count
 from os import PathLike
-from typing import Any
+from types import ModuleType
+from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinynet import formats, nd
-from tinynet.context import require_cpu
+from tinynet.context import Context, require_cpu
 from tinynet.core import hints
-from tinynet.core.errors import NeedsValuesError, ShapeError
+from tinynet.core.errors import ShapeError
 from tinynet.core.tape import state
-from tinynet.gluon import naming
+from tinynet.gluon import naming, probe, saving
 from tinynet.gluon.parameter import Parameter, ParameterDict
-from tinynet.gluon.planning import Planning, Watched, next_edit
 from tinynet.gluon.summary import Summary, summarize
+from tinynet.init import Initializer
+from tinynet.plans import deferring
 from tinynet.tensor import Tensor, as_tensor
+
+type Contexts = Context | list[Context] | None
+type Hooks = dict[Hook, Callable[..., object]]
+
+BOOKKEEPING = ("_children", "_own_params", "_hooks", "_pre_hooks")
 
 
 class Block:
@@ -38,10 +48,11 @@ class Block:
     (2, 3)
     """
 
-    _planning: Planning
     _scope: naming.Scope
-    _children: Watched
-    _hooks: Watched
+    _children: OrderedDict[str, Block]
+    _own_params: dict[str, Parameter]  # those that are attributes
+    _hooks: Hooks
+    _pre_hooks: Hooks
     train, eval, parameters, state_dict, to = (hints.Foreign() for _ in range(5))
 
     def __init__(
@@ -51,15 +62,8 @@ class Block:
             takers = [vars(kind).get("__init__") for kind in type(self).__mro__[:-1]]
             hints.refuse_options(type(self).__name__, unknown, *filter(None, takers))
         scope = naming.current.scope.child(self._alias(), prefix, params)
-        vars(self).update(_scope=scope, _children=Watched(), _hooks=Watched(), _planning=Planning())
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "hybrid_forward" in vars(cls) and getattr(cls.forward, "is_static", False):
-            raise TypeError(
-                f"{cls.__name__} extends a built-in block, which would never call its "
-                "hybrid_forward. Override forward(self, x), where super().forward(x) is at hand"
-            )
+        self._scope, self._hooks, self._pre_hooks = scope, {}, {}
+        self._own_params, self._children = {}, OrderedDict()
 
     def _alias(self) -> str:
         return type(self).__name__.lower()
@@ -67,36 +71,36 @@ class Block:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("grad_req", "requires_grad") and type(self).__module__.startswith("tinynet."):
             raise AttributeError(f"a layer has no {name}. {hints.advice('requires_grad')}")
-        planning = vars(self).get("_planning")
-        if planning is None:
-            if isinstance(value, Block | Parameter):
-                raise RuntimeError(f"{type(self).__name__} must call super().__init__() first")
-        elif state.trace and state.trace is not planning.made_in:
-            planning.stateful, planning.edited = True, next_edit()
-            raise NeedsValuesError(
-                f"{self.name} sets self.{name} in forward, so it cannot be traced"
-            )
-        elif isinstance(value, Block):
-            self._children[name] = value
-        elif name in self._children:
-            del self._children[name]
-        elif planning.traced and not planning.stateful:
-            planning.edited = next_edit()
         old = vars(self).get(name)
         if isinstance(old, Parameter) and value is not old:
             if isinstance(value, Tensor | np.ndarray):
                 raise TypeError(f"{old.name} is a Parameter. Give it values with {name}.set_data()")
             self.params._params.pop(old.name, None)
+        if hasattr(self, "_children"):
+            for kind, members in (Block, self._children), (Parameter, self._own_params):
+                if isinstance(value, kind):
+                    members[name] = value
+                else:
+                    members.pop(name, None)
+        elif isinstance(value, Block | Parameter):
+            self._refuse_unbuilt()
         super().__setattr__(name, value)
+
+    def _refuse_unbuilt(self) -> NoReturn:
+        raise RuntimeError(f"{type(self).__name__} must call super().__init__() first") from None
 
     def __delattr__(self, name: str) -> None:
         setattr(self, name, None)
         super().__delattr__(name)
 
-    def __copy__(self) -> Block:
-        """A twin with the same children and parameters, and plans of its own."""
+    def __dir__(self) -> list[str]:
+        found = {name: inspect.getattr_static(self, name, None) for name in super().__dir__()}
+        return [name for name, value in found.items() if not isinstance(value, hints.Foreign)]
+
+    def __copy__(self) -> Self:
+        """A twin with the same children and parameters, in lists of its own."""
         twin = object.__new__(type(self))
-        own = {name: copy.copy(vars(self)[name]) for name in ("_children", "_hooks", "_planning")}
+        own = {name: copy.copy(vars(self)[name]) for name in BOOKKEEPING}
         vars(twin).update(vars(self), **own)
         return twin
 
@@ -110,10 +114,12 @@ class Block:
 
     @property
     def prefix(self) -> str:
+        """What the names of its parameters begin with, such as "dense0_"."""
         return self._scope.prefix
 
     @property
     def name(self) -> str:
+        """Its prefix without the last underscore, such as "dense0". Errors give this."""
         return self.prefix.removesuffix("_")
 
     @property
@@ -122,11 +128,13 @@ class Block:
         return self._scope.params
 
     def name_scope(self) -> AbstractContextManager[None]:
+        """Blocks that are made inside `with self.name_scope():` have this prefix before theirs."""
         return self._scope.entered()
 
     # The tree of blocks
 
     def register_child(self, block: Block, name: str | None = None) -> None:
+        """Adopt a block that is not kept as an attribute. It is numbered if it has no `name`."""
         if not isinstance(block, Block):
             raise TypeError(f"{self.name} holds blocks, such as nn.Dense(10), but got {block!r}")
         free = (str(n) for n in count(len(self._children)) if str(n) not in self._children)
@@ -138,7 +146,7 @@ class Block:
         def within(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             if isinstance(value, kind):
                 yield path, value
-            elif isinstance(value, list | tuple | dict) and type(value) is not Watched:
+            elif isinstance(value, list | tuple | dict) and path not in BOOKKEEPING:
                 for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                     yield from within(f"{path}.{key}", item)
 
@@ -174,7 +182,7 @@ class Block:
                 found._params[path if taken else param.name] = param
         return found
 
-    def apply(self, function: Callable[[Block], Any]) -> Block:
+    def apply(self, function: Callable[[Block], object]) -> Self:
         """Call `function` on every block in the tree, children first."""
         for _, child in self._child_blocks():
             child.apply(function)
@@ -182,14 +190,33 @@ class Block:
         return self
 
     def initialize(
-        self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+        self,
+        init: Initializer | str | None = None,
+        ctx: Contexts = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
     ) -> None:
+        """Fill each parameter by its own initializer, or else by `init`, or else uniformly.
+
+        Those whose shapes are not known yet wait for the first input.
+        """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def zero_grad(self) -> None:
+        """Set every gradient to zero, as `grad_req="add"` needs after each step."""
         self.collect_params().zero_grad()
 
-    def cast(self, dtype: Any) -> None:
+    def freeze_parameters(self, frozen: bool = True) -> None:
+        """Stop training from changing this block: its weights, and BatchNorm's statistics.
+
+        `freeze_parameters(False)` lets all of them change again.
+        """
+        self.collect_params().setattr("grad_req", "null" if frozen else "write")
+        for _, block in self._descendants():
+            if hasattr(block, "use_global_stats"):
+                block.use_global_stats = frozen
+
+    def cast(self, dtype: DTypeLike) -> None:
         """Convert the floating-point parameters, for example to "float64"."""
         for param in self.collect_params().values():
             if np.dtype(param.dtype).kind == "f":
@@ -204,103 +231,99 @@ class Block:
 
     # Files
 
-    def save_parameters(self, filename: str | PathLike[str]) -> None:
-        """Write MXNet's format, or safetensors if the name ends in `.safetensors`."""
-        formats.save_arrays(
-            filename, {k: p.data()._data for k, p in self._params_by_path().items()}
-        )
+    def save_parameters(self, filename: str | PathLike[str], deduplicate: bool = False) -> None:
+        """Write MXNet's format, or safetensors if the name ends in `.safetensors`.
+
+        With `deduplicate`, a parameter that several layers share is written once.
+        """
+        params = self._params_by_path()
+        if deduplicate:
+            params = {path: p for p, path in {p: path for path, p in params.items()}.items()}
+        formats.save_arrays(filename, {path: p.data()._values() for path, p in params.items()})
 
     def load_parameters(
         self,
         filename: str | PathLike[str],
-        ctx: Any = None,
+        ctx: Contexts = None,
         allow_missing: bool = False,
         ignore_extra: bool = False,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
     ) -> None:
-        """Read what `save_parameters` wrote. If anything does not fit, nothing is changed."""
+        """Read what `save_parameters` wrote. If anything does not fit, nothing is changed.
+
+        The file may also have MXNet's flat names, such as `dense0_weight`. Values are converted to
+        each parameter's dtype, unless `cast_dtype` is set and `dtype_source` is "saved".
+        """
         require_cpu(ctx)
-        arrays, params = formats.load_arrays(filename) or {}, self._params_by_path()
-        if not isinstance(arrays, dict):
-            raise ValueError(f"{filename} holds a list of arrays, not named parameters")
-        found = {params[name]: array for name, array in arrays.items() if name in params}
-        missing = [name for name, p in params.items() if p not in found and not allow_missing]
-        extra = [name for name in arrays if name not in params and not ignore_extra]
-        problems = [f"it lacks {', '.join(missing)} (see allow_missing)"] if missing else []
-        problems += [f"the net lacks {', '.join(extra)} (see ignore_extra)"] if extra else []
-        for name in [name for name in arrays if name in params]:
-            array, param = arrays[name], params[name]
-            if not (array.size and param.fits(array.shape)):
-                problems.append(f"its {name} has shape {array.shape}, not {param.shape}")
-            elif array is not found[param] and not np.array_equal(array, found[param], True):
-                problems.append(f"{name} is shared in the net, but not in the file")
-        if problems:
-            raise ValueError(f"{filename} does not match {self.name}: {'; '.join(problems)}")
-        for param, array in found.items():
-            param.set_data(array)
+        flat = dict(self.collect_params().items())
+        within = {name.removeprefix(self.prefix): param for name, param in flat.items()}
+        options = allow_missing, ignore_extra, cast_dtype, dtype_source
+        saving.load([self._params_by_path(), within, flat], filename, self.name, *options)
+        if ctx is not None:
+            self.collect_params().reset_ctx(ctx)
 
     def export_onnx(self, path: str | PathLike[str], *inputs: Any) -> None:
         """Write the net's predictions on inputs like these as ONNX, with a free batch axis."""
         from tinynet.onnx import export
 
-        export(path, self, [as_tensor(x) for x in self._as_tensors(inputs)], self.name)
+        with probe.attributes_kept(self):
+            export(path, self, [as_tensor(x) for x in self._as_tensors(inputs)], self.name)
 
     def export(self, *args: Any, **options: Any) -> None:
+        """Not supported. Use `save_parameters` or `export_onnx`."""
         raise NotImplementedError(
             "tinynet leaves out MXNet's JSON export: use save_parameters() or export_onnx()"
         )
 
     # Calling
 
-    def forward(self, *args: Any) -> Any:
+    def forward(self, *args: Any, **options: Any) -> Any:
+        """What a call computes. It runs on every call, and may be any Python."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def hybridize(
         self, active: bool = True, static_alloc: bool = True, static_shape: bool = True
     ) -> None:
-        """Trace `forward` once per input shape, and from then on run it as one fast plan.
+        """Changes nothing, since every call is compiled. Gluon programs call it."""
 
-        Python code in `forward` then runs only while tracing. A `forward` that needs values, or
-        sets attributes, is noticed and keeps running eagerly.
-        """
-        for _, block in self._descendants():
-            block._planning.hybridized, block._planning.edited = active, next_edit()
+    def register_forward_pre_hook(self, hook: Callable[[Block, tuple[Any, ...]], object]) -> Hook:
+        """Call `hook(block, inputs)` before each forward pass, until it is detached."""
+        return Hook(self._pre_hooks, hook)
 
-    def register_forward_hook(self, hook: Callable[[Block, tuple[Any, ...], Any], Any]) -> Hook:
+    def register_forward_hook(self, hook: Callable[[Block, tuple[Any, ...], Any], object]) -> Hook:
         """Call `hook(block, inputs, output)` after each forward pass, until it is detached."""
-        handle = Hook(self._hooks)
-        self._hooks[handle] = hook
-        return handle
+        return Hook(self._hooks, hook)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if "_planning" not in vars(self):
-            raise RuntimeError(f"{type(self).__name__} must call super().__init__() first")
+        trace = state.trace
+        if trace is None:
+            return deferring(Block.__call__, self, *args, **options)
+        try:
+            pre_hooks = self._pre_hooks
+        except AttributeError:
+            self._refuse_unbuilt()
         for x in args:
             if isinstance(x, np.ndarray):
                 args = self._as_tensors(args)
                 break
+        outside = trace.scope
+        trace.scope = (*outside, self)
         try:
-            if state.trace:
-                return self._call_traced(args, options)
-            planning = self._planning.review(self)
-            if planning.planned and not options:
-                return planning.planner(self._run, args, self)
+            if pre_hooks:
+                for hook in list(pre_hooks.values()):
+                    hook(self, args)
             result = self.forward(*args, **options)
+            if not trace.deferred:
+                trace.calls.append((trace.scope, args, result))
+            if self._hooks and not trace.dry:
+                for hook in list(self._hooks.values()):
+                    hook(self, args, result)
         except ShapeError as error:
             error.block = error.block or f"{self.name} ({type(self).__name__})"
             raise
-        for hook in list(self._hooks.values()):
-            hook(self, args, result)
-        return result
-
-    def _run(self, *args: Any) -> Any:
-        return self._call_traced(args, {}) if state.trace else self.forward(*args)
-
-    def _call_traced(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        trace, self._planning.traced = state.trace, True
-        outside, trace.scope = trace.scope, (*trace.scope, self)
-        result = self.forward(*args, **options)
-        trace.calls.append((trace.scope, args, result))
-        trace.scope = outside
+        finally:
+            trace.scope = outside
         return result
 
     def _as_tensors(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -313,25 +336,37 @@ class Block:
 
 
 class Hook:
-    def __init__(self, hooks: Watched) -> None:
-        self.hooks = hooks
+    """A registered hook. As a `with` block, it is detached at the end."""
+
+    def __init__(self, hooks: Hooks, hook: Callable[..., object]) -> None:
+        self.hooks, hooks[self] = hooks, hook
 
     def detach(self) -> None:
-        if self in self.hooks:
-            del self.hooks[self]
+        """Stop calling it."""
+        self.hooks.pop(self, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.detach()
 
 
 class HybridBlock(Block):
     """A Block in Gluon's other style: `hybrid_forward(F, x, **own parameters)`, where F is `nd`."""
 
-    def forward(self, *args: Any) -> Any:
-        own = {name: p for name, p in vars(self).items() if isinstance(p, Parameter)}
-        if any(param._pending for param in own.values()):
-            self.infer_shape(*args)
-        return self.hybrid_forward(nd, *args, **{name: p.data() for name, p in own.items()})
+    def forward(self, *args: Any, **options: Any) -> Any:
+        for name, param in self._own_params.items():
+            tensor = param._tensor
+            if tensor is None:
+                self.infer_shape(*args)
+                tensor = param.data()
+            options[name] = tensor
+        return self.hybrid_forward(nd, *args, **options)
 
     def infer_shape(self, *args: Any) -> None:
         """Override this to set `param.shape` from the first input, for deferred parameters."""
 
-    def hybrid_forward(self, F: Any, *args: Any, **params: Tensor) -> Any:
+    def hybrid_forward(self, F: ModuleType, *args: Any, **params: Any) -> Any:
+        """What a call computes, given the values of this block's own parameters by name."""
         raise NotImplementedError(f"{type(self).__name__} must define hybrid_forward or forward")

@@ -1,5 +1,6 @@
 """Parameters, whose shapes may wait for the first input, and named collections of them."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,6 +15,8 @@ from tinynet.core.op import Shape, Spec
 from tinynet.core.tape import Mode, state
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import shape_of
+
+_first_call = threading.RLock()  # so that threads which make it at once get one set of weights
 
 
 class Parameter:
@@ -143,8 +146,9 @@ class Parameter:
         if state.trace and state.trace.dry:
             stand_in = plans.stand_in(Spec(shape, np.dtype(self.dtype)))
             return state.trace.stand_ins.setdefault(self, stand_in)
-        if self._pending and all(shape):
-            self._fill(self._pending, shape)
+        with _first_call:
+            if self._pending and self._tensor is None and all(shape):
+                self._fill(self._pending, shape)
         if self._tensor is not None:
             return self._tensor
         if self._pending:
@@ -175,10 +179,8 @@ class Parameter:
             raise TypeError(f"cannot cast {self.name} to {np.dtype(dtype)}, which is not a float")
         self.dtype = np.dtype(dtype).type
         if self._tensor is not None and self._tensor.dtype != self.dtype:
-            self._tensor._data = self._tensor._data.astype(dtype)
-            self._tensor._storage.version += 1
+            self._tensor._convert(dtype)
             self._tensor.attach_grad(self.grad_req)
-            plans.invalidate_plans()
 
     def reset_ctx(self, ctx: Any) -> None:
         require_cpu(ctx)

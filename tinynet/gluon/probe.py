@@ -1,6 +1,8 @@
 """Look inside a net: list its blocks, and keep what each was given and gave back."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tinynet.gluon.parameter import Parameter
@@ -45,3 +47,25 @@ def watch(net: Any, inputs: Sequence[Any]) -> list[Call]:
         for hook in hooks:
             hook.detach()
     return calls
+
+
+@contextmanager
+def attributes_kept(net: Any) -> Iterator[None]:
+    """Undo what a traced `forward` does to its blocks' attributes, and to lists and dicts there.
+
+    Otherwise the net would be left holding tensors that have no values.
+    """
+    holders = [vars(block) for block in parts(net)]
+    holders += [x for own in holders for x in own.values() if isinstance(x, list | dict)]
+    before = list(map(copy.copy, holders))
+    try:
+        yield
+    finally:
+        for holder, old in zip(holders, before):
+            if _identities(holder) != _identities(old):
+                holder.clear()
+                holder.update(old) if isinstance(holder, dict) else holder.extend(old)
+
+
+def _identities(holder: list[Any] | dict[Any, Any]) -> list[int]:
+    return [*map(id, [*holder, *holder.values()] if isinstance(holder, dict) else holder)]

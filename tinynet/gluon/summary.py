@@ -20,7 +20,7 @@ from tinynet.core.window import whole_numbers
 from tinynet.gluon import probe
 from tinynet.gluon.parameter import Parameter
 from tinynet.gluon.table import Row, Summary
-from tinynet.plans.tracing import tensors_in
+from tinynet.plans import tensors_in
 from tinynet.tensor import Tensor, as_tensor
 
 Parts = dict[Any, probe.Part]
@@ -32,7 +32,7 @@ def summarize(net: Any, given: Sequence[Any]) -> Summary:
     inputs = [_as_input(x) for x in given]
     with rng.using(np.random.default_rng(0)), Mode(recording=False, training=False):
         try:
-            with _as_if_initialized(net) as parts:
+            with probe.attributes_kept(net), _as_if_initialized(net) as parts:
                 return _traced(net, parts, inputs)
         except NeedsValuesError as error:
             note = f"Only what tracing could follow is counted: {error}"
@@ -137,7 +137,7 @@ def _tabulate(
         row = Row(
             layer=part.label,
             shape=y.shape,
-            arithmetic=[text for step in steps for text in _arithmetic(step, x)],
+            arithmetic=[text for step in steps for text in _arithmetic(step)],
             params=params,
             multiply_adds=sum(map(_multiply_adds, steps)),
             field=None if seen is None else tuple(field.size for field in seen),
@@ -150,9 +150,9 @@ def _tabulate(
     return Summary(rows, sum(sizes.values()), trained, [])
 
 
-def _arithmetic(step: Step, layer_input: Value) -> list[str]:
+def _arithmetic(step: Step) -> list[str]:
     window, before, after = step.settings.get("window"), step.inputs[0].shape, step.output.shape
-    axes = geometry.image_axes(layer_input) or (-2, -1)
+    axes = range(-len(window.kernel), 0) if window else ()
     if step.op in geometry.SLIDING and window:
         return [geometry.arithmetic(window, before[2:], a) for a in axes]
     if step.op is ops.conv_dx and window:

@@ -1,6 +1,13 @@
-"""Run a block's code once without values, and from then on run what it did as one plan."""
+"""Run a block's Python on every call, noting its ops, and then run those as one fused plan.
 
-from tinynet.plans.planner import Planner, invalidate_plans
-from tinynet.plans.tracing import Trace, assign, stand_in, trace
+notebook   notes the ops of one outermost call, and runs them when values are needed
+tree       the sequences of ops seen before, which lead to their plans
+plan       one graph, compiled if that is worth it; `taped` puts its run on the tape
+tracing    a graph for looking at, from a run without values; and a graph's gradient
+rewrite    changes to a graph that save work
+"""
 
-__all__ = ["Planner", "Trace", "assign", "invalidate_plans", "stand_in", "trace"]
+from tinynet.plans.notebook import deferring, split
+from tinynet.plans.tracing import Trace, is_tracing, stand_in, tensors_in, trace
+
+__all__ = ["Trace", "deferring", "is_tracing", "split", "stand_in", "tensors_in", "trace"]

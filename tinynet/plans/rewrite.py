@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tinynet.core import ops
-from tinynet.core.graph import Graph, Step, Value, needed_steps
+from tinynet.core.graph import Graph, Step, Value
 
 
 def pool_before_activation(graph: Graph) -> Graph:
@@ -15,7 +15,8 @@ def pool_before_activation(graph: Graph) -> Graph:
         alone = before and readers[before.output] == [step] and before.recorded == step.recorded
         if before and alone and before.op.increasing:
             pooled = Value(step.output.shape, before.inputs[0].dtype)
+            steps.remove(before)
             steps.append(replace(step, inputs=before.inputs, output=pooled))
             step = replace(before, inputs=(pooled,), output=step.output)
         steps.append(step)
-    return replace(graph, steps=needed_steps(steps, graph.outputs))
+    return replace(graph, steps=steps)

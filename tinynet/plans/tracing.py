@@ -1,51 +1,70 @@
-"""Turn a function of tensors into a graph, run a graph again, and extend it with its gradient."""
+"""Turn a function of tensors into a graph, run a graph again, and work out its gradient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tinynet.core import ops
+from tinynet.core.errors import NeedsValuesError
 from tinynet.core.graph import Graph, Step, Value, needed_steps
-from tinynet.core.op import Op, Spec
-from tinynet.core.tape import Leaf, Mode, state, walk
+from tinynet.core.op import Op, Settings, Shaped, Spec
+from tinynet.core.tape import NOTED, Mode, state
 from tinynet.tensor import Tensor
+from tinynet.tensor.apply import expand
 
 
 class Trace:
-    """What one run without values did.
+    """Notes ops as a Notebook does, in their primitive form, and never runs them.
 
     The graph's inputs are the arguments, then `captured`, then `draws`. Its outputs are the
     tensors in `result`, then the new values for `updates`. A dry trace is only for looking at:
     parameters that have no values yet get stand-ins, and stay as they were.
     """
 
+    deferred = False
     graph: Graph
     result: Any
 
     def __init__(self, dry: bool = False) -> None:
         self.dry = dry
         self.steps: list[Step] = []
-        self.captured: dict[Tensor, Value] = {}  # parameters and constants, read anew on each run
+        self.taped: list[Step] = []  # what the tape would hold
+        self.captured: dict[Tensor, Value] = {}  # parameters and constants
         self.draws: dict[Value, Callable[[], np.ndarray]] = {}
         self.updates: dict[Tensor, Value] = {}
-        self.scope: tuple[Any, ...] = ()
+        self.scope: tuple[Any, ...] = ()  # the blocks that are being called, outermost first
         self.calls: list[tuple[Any, ...]] = []  # (scope, arguments, result) as each block returns
-        self.stand_ins: dict[Any, Tensor] = {}
+        self.stand_ins: dict[Any, Tensor] = {}  # by parameter
 
     def value(self, x: Tensor) -> Value:
+        if self.updates and x in self.updates:
+            return self.updates[x]
         if type(x._data) is Value:
             return x._data
-        if x in self.updates:
-            return self.updates[x]
         if x not in self.captured:
-            self.captured[x] = Value(x.shape, x._data.dtype)
+            self.captured[x] = Value(x.shape, x._values().dtype)
         return self.captured[x]
 
-    def add(self, op: Op, inputs: Sequence[Tensor], settings: dict[str, Any], taped: bool) -> Value:
+    def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
+        recorded = state.recording and any([x._link for x in inputs])  # noqa: C419 (quicker)
         values = tuple(map(self.value, inputs))
-        output = Value(*op.spec(*values, **settings))
-        self.steps.append(Step(op, values, settings, output, taped, self.scope))
+        if op.runs_expanded(recorded):
+            output = expand(op, inputs, settings, self._assign)
+            step = Step(op, values, settings, output._data, recorded, self.scope)
+        else:
+            if op is ops.index and any(value.dtype == bool for value in values[1:]):
+                raise NeedsValuesError("a traced block picked cells by a mask")
+            output = Tensor.wrap(Value(*op.spec(*values, **settings)))
+            step = Step(op, values, settings, output._data, recorded, self.scope)
+            self.steps.append(step)
+        if recorded and op.rules and step.output.dtype.kind == "f":
+            output._link = NOTED
+            self.taped.append(step)
         return output
+
+    def _assign(self, target: Tensor, value: Tensor) -> None:
+        self.updates[target] = self.value(value)
 
     def draw(self, sample: Callable[[], np.ndarray], spec: Spec) -> Value:
         value = Value(*spec)
@@ -53,15 +72,20 @@ class Trace:
         return value
 
 
-def stand_in(spec: Any, requires_grad: bool = False) -> Tensor:
+def is_tracing() -> bool:
+    """Whether this thread is running code for its graph alone, with no values."""
+    return state.trace is not None and not state.trace.deferred
+
+
+def stand_in(spec: Shaped | Tensor, requires_grad: bool = False) -> Tensor:
     """A tensor with the shape and dtype of `spec`, and no values."""
     tensor = Tensor.wrap(Value(tuple(spec.shape), np.dtype(spec.dtype)))
-    if requires_grad:
-        tensor._link = (Leaf(Spec(tensor.shape, tensor._data.dtype), None, "write"), 0)
+    tensor._link = NOTED if requires_grad else None
     return tensor
 
 
-def tensors_in(nested: Any) -> list[Tensor]:
+def tensors_in(nested: object) -> list[Tensor]:
+    """The tensors in lists, tuples and dicts, in order."""
     if isinstance(nested, list | tuple | dict):
         parts = nested.values() if isinstance(nested, dict) else nested
         return [x for part in parts for x in tensors_in(part)]
@@ -71,71 +95,68 @@ def tensors_in(nested: Any) -> list[Tensor]:
 def trace(function: Callable[..., Any], inputs: Sequence[Tensor], dry: bool = False) -> Trace:
     """Call `function` on stand-ins for `inputs`. It raises NeedsValuesError if it needs more."""
     arguments = [stand_in(x, x.requires_grad) for x in inputs]
+    for argument, x in zip(arguments, inputs):
+        argument.__class__, argument._is_mask = type(x), x._is_mask
     found = Trace(dry)
     with Mode(trace=found):
         found.result = function(*arguments)
     outputs = [*map(found.value, tensors_in(found.result)), *found.updates.values()]
     values = [*[x._data for x in arguments], *found.captured.values(), *found.draws]
     values += [x._data for x in found.stand_ins.values()]
-    found.graph = Graph(values, needed_steps(found.steps, outputs), outputs)
+    steps = needed_steps(found.steps, outputs)
+    known = {*values, *[step.output for step in steps]}
+    if not known.issuperset([*outputs, *[x for step in steps for x in step.inputs]]):
+        raise NeedsValuesError("a traced block read a tensor that it had kept from an earlier call")
+    found.graph = Graph(values, steps, outputs)
     return found
 
 
-def assign(target: Tensor, value: Tensor) -> None:
-    """Overwrite state such as a running mean. In a traced block, every later call does so."""
-    if state.trace:
-        state.trace.value(target)
-        state.trace.updates[target] = state.trace.value(value)
-    else:
-        target._data[...] = value._data
-        target._storage.version += 1
+def replay(
+    steps: Sequence[Step], tensors: dict[Value, Tensor], keep: Iterable[Value]
+) -> list[Tensor]:
+    """Ask for the steps again, adding their results to `tensors` and dropping those used up.
 
-
-def replay(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Run the graph op by op, recording the steps that were recorded when it was traced."""
-    tensors = dict(zip(graph.inputs, inputs))
-    last_reader = {value: step for step in graph.steps for value in step.inputs}
-    with Mode(recording=False):
-        for step in graph.steps:
-            state.recording = step.recorded
-            tensors[step.output] = step.op(*[tensors[x] for x in step.inputs], **step.settings)
-            for value in step.inputs:
-                if last_reader[value] is step and value not in graph.outputs:
-                    tensors.pop(value, None)
-    return [tensors[value] for value in graph.outputs]
-
-
-def gradients(
-    outputs: Sequence[Tensor], grads: Sequence[Tensor | None], inputs: Sequence[Tensor]
-) -> list[Tensor | None]:
-    """Each input's gradient, or None where the outputs do not depend on it."""
-    pairs = [(y._link, grad) for y, grad in zip(outputs, grads) if y._link and grad is not None]
-    targets = {x._link for x in inputs}
-    links, heads = [link for link, _ in pairs], [grad for _, grad in pairs]
-    found, _ = walk(links, heads, targets.__contains__, retain_graph=True)
-    return [found.get(x._link) if x._link else None for x in inputs]
-
-
-def with_backward(graph: Graph, needs_grad: Sequence[bool]) -> tuple[Graph, Graph, list[int]]:
-    """Trace the graph and then the walk back through it.
-
-    Returns the forward graph; the backward one, which starts from a gradient for each recorded
-    output and may read any forward value; and which inputs its outputs are the gradients of.
+    No input is overwritten. The values that the steps would update them to are returned.
     """
-    inputs = [stand_in(value, needs) for value, needs in zip(graph.inputs, needs_grad)]
-    found = Trace()
+    last_reader: dict[Value, Step | None] = {x: step for step in steps for x in step.inputs}
+    last_reader |= dict.fromkeys(keep)
+    updates = []
+    with Mode(recording=False):
+        for step in steps:
+            inputs = [tensors[value] for value in step.inputs]
+            for i in step.op.updates:
+                inputs[i] = Tensor.wrap(inputs[i]._data) if state.trace else Tensor(inputs[i])
+                updates.append(inputs[i])
+            state.recording = step.recorded
+            tensors[step.output] = inputs[0]._apply(step.op, inputs, step.settings)
+            for value in step.inputs:
+                if last_reader[value] is step:
+                    tensors.pop(value, None)
+    return updates
+
+
+def backward_graph(
+    taped: Sequence[Step], heads: Sequence[Value], inputs: Sequence[Value]
+) -> tuple[Graph, list[Value]]:
+    """The walk back through `taped`, from a gradient for each head, and the `inputs` it reaches.
+
+    The graph may read any value of the forward one. Its outputs are those inputs' gradients.
+    """
+    linked = {*inputs, *[step.output for step in taped]}
+    totals = {head: stand_in(head) for head in heads}
+    given, found = [grad._data for grad in totals.values()], Trace()
     with Mode(trace=found, recording=False):
-        outputs = replay(graph, inputs)
-        forward_steps, found.steps = found.steps, []
-        heads = [stand_in(y) if y._link else None for y in outputs]
-        grads = gradients(outputs, heads, inputs)
-    reached = [i for i, grad in enumerate(grads) if grad is not None]
-    results = [found.value(grad) for grad in grads if grad is not None]
-    steps = needed_steps(found.steps, results)
-    taped = [i for i, head in enumerate(heads) if head is not None]
+        for step in reversed(taped):
+            if step.output not in totals:
+                continue
+            arguments = totals[step.output], *map(Tensor.wrap, (step.output, *step.inputs))
+            wanted = [value in linked for value in step.inputs]
+            grads = step.op.gradients(arguments, step.settings, wanted)
+            for value, want, grad in zip(step.inputs, wanted, grads):
+                if want and grad is not None:
+                    grad = ops.unbroadcast(grad, value)
+                    totals[value] = totals[value] + grad if value in totals else grad
+    reached = [value for value in inputs if value in totals]
+    outputs = [found.value(totals[value]) for value in reached]
     constants = {value: x._data for x, value in found.captured.items()}
-    return (
-        Graph([x._data for x in inputs], forward_steps, [y._data for y in outputs], constants),
-        Graph([g._data for g in heads if g is not None], steps, results, constants, heads_of=taped),
-        reached,
-    )
+    return Graph(given, needed_steps(found.steps, outputs), outputs, constants), reached

@@ -1,38 +1,55 @@
 """Tensor: its memory, its place on the tape, and the ways in and out of NumPy."""
 
+import math
 import operator
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tinynet import kernels
 from tinynet.context import Context, cpu, require_cpu
 from tinynet.core import ops
-from tinynet.core.errors import MXNetError, NeedsValuesError, ShapeError
+from tinynet.core.errors import MXNetError, ShapeError
 from tinynet.core.op import FLOAT32, Op, Spec
-from tinynet.core.tape import Leaf, Link, Mode, Storage, state, walk
-from tinynet.tensor.apply import apply, apply_in_place
+from tinynet.core.storage import Storage, all_pending, finish_with
+from tinynet.core.tape import Leaf, Link, state
+from tinynet.tensor.apply import apply, as_operands
 from tinynet.tensor.arguments import dtype_of, parse_key
+from tinynet.tensor.backward import HeadGrad, backward
 from tinynet.tensor.methods import Methods
+from tinynet.tensor.writing import writing
+
+_new = object.__new__
 
 
 def _in_place(op: Op) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
         self._require_writable(other)
-        if self.size > kernels.choice.ENOUGH_WORK // 4 and apply_in_place(self, op, other):
-            return self
-        result = op(self, other)
-        if result._data.dtype.kind == "f" != self._data.dtype.kind:
-            raise TypeError(
-                f"in-place {op} gives floats, which an array of {self._data.dtype} would truncate. "
-                "Write x = x + y, or convert it first with astype('float32')"
-            )
-        self[...] = result
+        operand = as_operands(self, (self, other))[1]
+        given = operand._values()
+        with writing((self,)) as (data,):
+            if operand._storage is self._storage:
+                given = given.copy()
+            spec, result = kernels.run_op(op, [data, given], {}, out=data)
+            if result is None:
+                _require_fit(op, spec, data)
+                with np.errstate(all="ignore"):
+                    data[...] = op.reference(data, given)
         return self
 
     return method
+
+
+def _require_fit(op: Op, result: Spec, target: np.ndarray) -> None:
+    if result.dtype.kind == "f" != target.dtype.kind:
+        raise TypeError(
+            f"in-place {op} gives floats, which an array of {target.dtype} would truncate. "
+            "Write x = x + y, or convert it first with astype('float32')"
+        )
+    if math.prod(result.shape) != target.size:
+        raise ShapeError(f"cannot assign shape {result.shape} to an array of shape {target.shape}")
 
 
 class Tensor(Methods):
@@ -47,14 +64,18 @@ class Tensor(Methods):
     [2.0, 4.0, 6.0]
     """
 
-    __slots__ = ("__weakref__", "_data", "_is_mask", "_link", "_storage")
-    _data: Any  # a NumPy array in any memory order, or a graph Value while tracing
-    _link: Link | None
+    __slots__ = ("__weakref__", "_data", "_is_mask", "_is_steady", "_is_view", "_link", "_storage")
+    _data: Any  # a NumPy array in any memory order, or a graph's Value until it has been computed
     _storage: Storage
+    _link: Link | None
     _is_mask: bool
+    _is_view: bool
+    _is_steady: bool  # whether it is like a weight: read by call after call, and seldom written
     __array_priority__ = 1000  # so that `numpy_array * tensor` is recorded too
 
-    def __init__(self, data: Any, dtype: Any = None, requires_grad: bool = False) -> None:
+    def __init__(
+        self, data: Any, dtype: DTypeLike | None = None, requires_grad: bool = False
+    ) -> None:
         is_tensor = isinstance(data, Tensor)
         wanted = dtype_of(dtype or (data.dtype if is_tensor else FLOAT32))
         if data is None:  # NumPy would make it a NaN
@@ -66,15 +87,16 @@ class Tensor(Methods):
             first = first[0]
         mask = getattr(first, "_is_mask", False) or getattr(first, "dtype", None) == np.bool_
         self._is_mask = bool(mask or type(first) is bool) and wanted.kind in "fb"
+        self._is_view = self._is_steady = False
         if requires_grad:
             self.attach_grad()
 
     @staticmethod
     def wrap(data: Any, storage: Storage | None = None) -> Tensor:
         """Adopt an array that nothing else holds, without copying it."""
-        self = Tensor.__new__(Tensor)
-        self._data, self._link, self._is_mask = data, None, False
-        self._storage = storage or Storage()
+        self = _new(Tensor)
+        self._data, self._storage, self._link = data, storage or Storage(), None
+        self._is_mask = self._is_view = self._is_steady = False
         return self
 
     _apply = apply
@@ -82,36 +104,92 @@ class Tensor(Methods):
     def _operand(self, value: Any) -> Tensor:
         return as_tensor(value, self._data.dtype)
 
+    # Memory. Other packages read it through `_values`, and change it within `writing`.
+
+    def _values(self) -> np.ndarray:
+        """The memory itself, to read, once every op that it waits for has run."""
+        if writer := self._storage.writer:
+            writer.flush()
+        return np.asarray(self._data)
+
     def _contiguous(self) -> np.ndarray:
-        """The data in C order. Kernels leave images channels-last, and then no view exists yet."""
-        data = self._data if type(self._data) is np.ndarray else np.asarray(self._data)
+        """The memory in C order. Kernels leave images channels-last, and then it is moved."""
+        data = self._values()
         if not data.flags.c_contiguous:
-            self._data = data = kernels.c_ordered(data)
+            data = kernels.c_ordered(data)
+            if not self._is_view:
+                self._data = data
         return data
+
+    @property
+    def _version(self) -> int:
+        """A number that changes with each write."""
+        self._values()
+        return self._storage.version
+
+    def _twin(self) -> Tensor:
+        """A plain Tensor with the same memory and the same place on the tape."""
+        if type(self) is Tensor:
+            return self
+        twin = Tensor.wrap(self._data, self._storage)
+        twin._link, twin._is_view = self._link, self._is_view
+        return twin
+
+    def _convert(self, dtype: DTypeLike) -> None:
+        """Change the dtype of this very tensor, which leaves its views behind."""
+        with writing((self,)) as (data,):
+            self._data, self._storage, self._is_view = data.astype(dtype), Storage(), False
 
     # Autograd
 
     def attach_grad(self, grad_req: str = "write") -> None:
-        """Give this tensor a `grad`, which each backward pass overwrites ("write") or adds to."""
+        """Give this tensor a `grad`, which each backward pass overwrites ("write") or adds to.
+
+        Inside `record()`, a recorded result stays on the tape, so gradients also flow on through
+        it. Outside, the graph starts anew from here.
+        """
+        self._attach(None, grad_req)
+
+    def _attach(self, grad: Tensor | None, grad_req: str) -> None:
         if grad_req not in ("write", "add", "null"):
             raise ValueError(f"grad_req must be 'write', 'add' or 'null', got {grad_req!r}")
         spec = Spec(self.shape, self._values().dtype)
         if grad_req != "null" and spec.dtype.kind != "f":
             raise TypeError(f"only floats have gradients, not {spec.dtype}. Use astype('float32')")
-        grad = Tensor.wrap(np.zeros(*spec))
-        self._link = None if grad_req == "null" else (Leaf(spec, grad, grad_req), 0)
+        if all_pending:  # ops that were asked for earlier are recorded as this was then
+            finish_with((self._storage,))
+        if grad_req == "null":
+            self._link = None
+        else:
+            leaf = Leaf(spec, Tensor.wrap(np.zeros(*spec)) if grad is None else grad, grad_req)
+            if state.recording and self._link and type(self._link[0]) is not Leaf:
+                node, output = self._link
+                node.taps = {**node.taps, output: leaf}
+                return
+            self._link = (leaf, 0)
+        self._is_steady = not self._is_view
+
+    @property
+    def _leaf(self) -> Leaf | None:
+        """Where this tensor's gradient ends up, if it has one."""
+        if self._link is None:
+            return None
+        node, output = self._link
+        return node if type(node) is Leaf else node.taps.get(output)
 
     @property
     def grad(self) -> Any:
         """The gradient from the last backward pass, or None before `attach_grad`."""
-        return self._link[0].grad if self._link and type(self._link[0]) is Leaf else None
+        leaf = self._leaf
+        return leaf and leaf.grad
 
     @property
     def requires_grad(self) -> bool:
+        """Whether it has a `grad`, or was recorded from a tensor that has."""
         return self._link is not None
 
     def backward(
-        self, out_grad: Any = None, retain_graph: bool = False, train_mode: bool = True
+        self, out_grad: HeadGrad = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """Fill the `grad` of all that this was computed from. `out_grad` defaults to ones."""
         backward([self], [out_grad], retain_graph)
@@ -129,15 +207,14 @@ class Tensor(Methods):
         data = value._values() if isinstance(value, Tensor) else value
         if getattr(data, "shape", None) == (1,):
             data = data[0]
-        try:
-            self._values()[cells] = data
-        except ValueError as error:
-            raise ShapeError(f"cannot assign to an array of shape {self.shape}: {error}") from None
-        self._storage.version += 1
+        with writing((self,)) as (memory,):
+            try:
+                memory[cells] = data
+            except ValueError as error:
+                message = f"cannot assign to an array of shape {self.shape}: {error}"
+                raise ShapeError(message) from None
 
-    def _require_writable(self, source: Any) -> None:
-        if state.trace:
-            raise NeedsValuesError("a traced block wrote to a tensor in place")
+    def _require_writable(self, source: object) -> None:
         if state.recording and (self._link or getattr(source, "_link", None)):
             raise MXNetError(
                 "an in-place write cannot be recorded. Write y = y + x in place of y += x, build "
@@ -148,6 +225,7 @@ class Tensor(Methods):
     __imul__, __itruediv__ = _in_place(ops.multiply), _in_place(ops.divide)
 
     def copyto(self, other: Tensor | Context) -> Tensor:
+        """Overwrite `other`, which has the same shape, and return it. For a context, a copy."""
         if isinstance(other, Context):
             return self.as_in_context(other).copy()
         if other.shape != self.shape:
@@ -156,19 +234,17 @@ class Tensor(Methods):
         return other
 
     def zeros_like(self) -> Tensor:
+        """Zeros of the same shape and dtype."""
         return Tensor.wrap(np.zeros(self.shape, self.dtype))
 
     def ones_like(self) -> Tensor:
+        """Ones of the same shape and dtype."""
         return Tensor.wrap(np.ones(self.shape, self.dtype))
 
     # Leaving tinynet. These copy, because the tape could not see a write through shared memory.
 
-    def _values(self) -> np.ndarray:
-        if state.trace:
-            raise NeedsValuesError("a traced block read a tensor's values")
-        return np.asarray(self._data)
-
     def asnumpy(self) -> np.ndarray:
+        """A copy, as a NumPy array in C order."""
         data = self._values()
         return data.copy() if data.flags.c_contiguous else kernels.c_ordered(data)
 
@@ -177,11 +253,10 @@ class Tensor(Methods):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a Tensor's memory cannot be shared with NumPy; allow a copy")
-        if state.recording and self._link and not state.trace:
-            warnings.warn(
-                "a recorded tensor was read as a NumPy array, so no gradient flows through this "
-                "use. Use nd's functions (nd.exp, nd.stack), or say x.asnumpy() if that is meant",
-                stacklevel=2,
+        if state.recording and self._link:
+            raise MXNetError(
+                "a recorded tensor was read as a NumPy array, which would cut its gradient. Use "
+                "the function of that name in tinynet.np or nd, or x.asnumpy() if that is meant"
             )
         return self.asnumpy().astype(dtype or self.dtype, copy=False)
 
@@ -202,9 +277,11 @@ class Tensor(Methods):
         return self._values().flat[0]
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         return self.asscalar().item()
 
     def tolist(self) -> Any:
+        """The values, as nested lists of Python numbers."""
         return self._values().tolist()
 
     def __float__(self) -> float:
@@ -239,41 +316,46 @@ class Tensor(Methods):
         return format(self.item(), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        values = self._data if type(self._data) is np.ndarray else "(traced: no values)"
+        known = self._storage.writer or type(self._data) is np.ndarray
+        values = self._values() if known else "(no values)"
         return f"\n{values}\n<Tensor {'x'.join(map(str, self.shape))} @{self.context}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        leaf: Any = self._link[0] if self._link and self.grad is not None else None
-        return _restore, (self.asnumpy(), self._is_mask, leaf and (leaf.grad_req, leaf.grad))
+        data, leaf = self.asnumpy(), self._leaf
+        return _restore, (data, self._is_mask, leaf and (leaf.grad_req, leaf.grad), self._is_steady)
 
     # Devices
 
     @property
     def context(self) -> Context:
+        """The device, which is always the CPU."""
         return cpu()
 
     ctx = context
 
-    def as_in_context(self, context: Context) -> Tensor:
+    def as_in_context(self, context: Context) -> Self:
+        """This tensor itself, since there is one device. A GPU raises MXNetError."""
         require_cpu(context)
         return self
 
     as_in_ctx = as_in_context
 
     def wait_to_read(self) -> None:
-        """Nothing is pending: every op finishes before it returns."""
+        """Compute it now. Only inside a block's `forward` can a tensor be waiting."""
+        self._values()
 
 
-def _restore(data: np.ndarray, is_mask: bool, leaf: tuple[str, Tensor] | None) -> Tensor:
+def _restore(
+    data: np.ndarray, is_mask: bool, leaf: tuple[str, Tensor] | None, is_steady: bool = False
+) -> Tensor:
     tensor = Tensor(data, data.dtype)
-    tensor._is_mask = is_mask
+    tensor._is_mask, tensor._is_steady = is_mask, is_steady
     if leaf:
-        tensor.attach_grad(leaf[0])
-        tensor.grad[...] = leaf[1]
+        tensor._attach(Tensor(leaf[1]), leaf[0])
     return tensor
 
 
-def as_tensor(value: Any, like: Any = FLOAT32) -> Tensor:
+def as_tensor(value: Any, like: DTypeLike = FLOAT32) -> Tensor:
     """A Tensor as it is, or a copy of other data: integers as they are, floats in `like`."""
     if isinstance(value, Tensor):
         return value
@@ -282,40 +364,3 @@ def as_tensor(value: Any, like: Any = FLOAT32) -> Tensor:
         raise TypeError(f"expected a Tensor, an array or a number, got {type(value).__name__}")
     floats = like if np.dtype(like).kind == "f" else FLOAT32
     return Tensor(array, floats if array.dtype.kind == "f" else array.dtype)
-
-
-def starting_points(
-    heads: Sequence[Tensor], head_grads: Sequence[Any]
-) -> tuple[list[Link], list[Tensor]]:
-    links, grads = [], []
-    for head, grad in zip(heads, head_grads, strict=True):
-        if head._link is None:
-            raise MXNetError(
-                "this result was not recorded. Compute all of it, a last mean() too, inside `with "
-                "autograd.record():`, from parameters or tensors that have had attach_grad(). "
-                "No gradient passes through comparisons, argmax or detach()"
-            )
-        grad = head.ones_like() if grad is None else head._operand(grad)
-        if grad.shape != head.shape and not grad.size == head.size == 1:
-            raise ShapeError(f"expected a head gradient of shape {head.shape}, got {grad.shape}")
-        links.append(head._link)
-        grads.append(grad if grad.shape == head.shape else grad.reshape_like(head))
-    return links, grads
-
-
-def backward(heads: Sequence[Tensor], head_grads: Sequence[Any], retain_graph: bool) -> None:
-    if state.trace:
-        raise NeedsValuesError("a traced block called backward")
-    links, grads = starting_points(heads, head_grads)
-    with Mode(recording=False):
-        found, unshared = walk(links, grads, lambda link: type(link[0]) is Leaf, retain_graph)
-    for link, grad in found.items():
-        leaf: Any = link[0]
-        target, leaf.fresh = leaf.grad, True
-        target._storage.version += 1
-        if leaf.grad_req == "add":
-            target._data += grad._data
-        elif link in unshared and not target._storage.has_views:
-            target._data = grad._data  # nobody can tell this from a copy, and it is free
-        else:
-            target._data[...] = grad._data

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinynet import autograd
 from tinynet.core.tape import Leaf, history
-from tinynet.tensor import Tensor
+from tinynet.tensor import Tensor, writing
 from tinynet.testing.differences import Judge, Mismatch, random_weights
 
 NUDGE = 1e-3  # far enough to leave every kink and tie behind
@@ -59,7 +59,8 @@ class Check:
     def _move_to(self, point: np.ndarray) -> None:
         moved = [(x, point[part]) for x, part in zip(self.tensors, self.parts)]
         for x, values in moved + self.frozen:
-            x._data[...] = values.reshape(x.shape)
+            with writing([x]) as (memory,):
+                memory[...] = values.reshape(x.shape)
 
     def outputs(self, point: np.ndarray) -> list[Tensor]:
         self._move_to(point)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd, plans
+from tinynet import autograd
 from tinynet.core import rng
 from tinynet.core.tape import Mode
 from tinynet.core.window import whole_numbers
 from tinynet.gluon import Block, Parameter, probe
-from tinynet.plans.tracing import tensors_in
-from tinynet.tensor import Tensor
+from tinynet.plans import tensors_in
+from tinynet.tensor import Tensor, writing
 from tinynet.testing.check import NUDGE, Check
 
 
@@ -80,9 +80,10 @@ def _copied(x: Any) -> Any:
     if not isinstance(x, Tensor | np.ndarray):
         return x
     if np.dtype(x.dtype).kind != "f" or getattr(x, "_is_mask", False):
-        return Tensor(x, x.dtype)
+        return Tensor(x, x.dtype) if isinstance(x, np.ndarray) else copy.copy(x.detach())
     values = x._values() if isinstance(x, Tensor) else x
     tensor = Tensor.wrap(values.astype(np.float64, order="K"))  # the layout may be the fault
+    tensor.__class__ = type(x) if isinstance(x, Tensor) else Tensor
     tensor.attach_grad()
     return tensor
 
@@ -94,13 +95,15 @@ def _varies(x: Any, run: Callable[[], Any]) -> bool:
     values = x.asnumpy()
     if (values != values.round()).any():
         return True
-    x._data += NUDGE
+    with writing([x]) as (memory,):
+        memory += NUDGE
     try:
         return bool(run())
     except IndexError:
         return False
     finally:
-        x._data[...] = values
+        with writing([x]) as (memory,):
+            memory[...] = values
 
 
 def _named_by(fn: Any, seen: tuple[Any, ...] = ()) -> list[Block | Parameter]:
@@ -140,10 +143,8 @@ def _in_float64(owners: list[Block | Parameter]) -> Iterator[list[Parameter]]:
             elif not param._pending:
                 with rng.using(source):
                     param.initialize()
-        plans.invalidate_plans()
         yield params
     finally:
         for attributes, saved in before:
             attributes.clear()
             attributes.update(saved)
-        plans.invalidate_plans()

@@ -26,6 +26,8 @@ def pointwise(
     composite: bool = False,
     increasing: bool = False,
     cost: int = 4,
+    compares: bool = False,
+    conditions: int = 0,
 ) -> Op:
     def infer(*inputs: Spec) -> Spec:
         shape = inputs[0].shape
@@ -56,6 +58,9 @@ def pointwise(
         formula=formula,
         increasing=increasing,
         cost=cost,
+        compares=compares,
+        keeps_masks=not conditions,
+        conditions=conditions,
     )
     FORMULAS[op] = formula
     return op
@@ -167,12 +172,12 @@ cbrt = real("cbrt", np.cbrt, lambda g, y, x: g / (3 * y * y), reads="output")
 erf = real("erf", _erf, lambda g, y, x: g * exp(-square(x)) * (2 / math.sqrt(math.pi)), cost=100)
 
 # Comparisons give 0 and 1 in the dtype of their operands.
-equal = pointwise("equal", np.equal)
-not_equal = pointwise("not_equal", np.not_equal)
-less = pointwise("less", np.less)
-less_equal = pointwise("less_equal", np.less_equal)
-greater = pointwise("greater", np.greater)
-greater_equal = pointwise("greater_equal", np.greater_equal)
+equal = pointwise("equal", np.equal, compares=True)
+not_equal = pointwise("not_equal", np.not_equal, compares=True)
+less = pointwise("less", np.less, compares=True)
+less_equal = pointwise("less_equal", np.less_equal, compares=True)
+greater = pointwise("greater", np.greater, compares=True)
+greater_equal = pointwise("greater_equal", np.greater_equal, compares=True)
 
 where: Op = pointwise(
     "where",
@@ -181,6 +186,7 @@ where: Op = pointwise(
     lambda g, y, condition, a, b: where(condition, g, 0),
     lambda g, y, condition, a, b: where(condition, 0, g),
     dtype=lambda condition, a, b: common_dtype(a, b),
+    conditions=1,
 )
 # A tie goes to the left operand.
 maximum = pointwise(
@@ -228,6 +234,7 @@ cast = Op(
     (lambda g, *_, dtype: g,),  # the tape casts each gradient back to its operand's dtype
     reads=(),
     cost=1,
+    keeps_masks=True,
 )
 
 
@@ -249,4 +256,5 @@ refuse = Op(
     lambda x, wrong, expected: Spec(x.shape, x.dtype),
     (lambda g, *_, expected: g, None),
     reads=(),
+    can_fail=True,
 )

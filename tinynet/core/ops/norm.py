@@ -1,13 +1,15 @@
 """Normalisation and dropout."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from tinynet.core.op import Array, Op, Shape, Spec, float_dtype
-from tinynet.core.ops.elementwise import fused, pointwise
+from tinynet.core.errors import ShapeError
+from tinynet.core.op import Array, Op, Shape, Shaped, Spec, float_dtype
+from tinynet.core.ops.elementwise import fused, pointwise, sqrt
 from tinynet.core.ops.reduce import count, reduce_sum, reduced_shape
-from tinynet.core.ops.shape import index
+from tinynet.core.ops.shape import index, reshape, stop_gradient
 
 
 def _moments(x: np.ndarray, axes: Shape) -> np.ndarray:
@@ -32,6 +34,53 @@ def _normalize_gradients(
     share = 1 / count(x, axes)
     dx = normalize_dx(g, x, mean, total * share, d_gamma * inverse * share, gamma * inverse)
     return dx, None, None, d_gamma, total
+
+
+def _per_channel(x: Shaped, *vectors: Shaped, axis: int, **_: float) -> Spec:
+    for vector in vectors:
+        if vector.shape != x.shape[axis : axis + 1]:
+            raise ShapeError(
+                f"expected {math.prod(vector.shape)} channels on axis {axis}, got shape {x.shape}"
+            )
+    return Spec(x.shape, float_dtype(x, *vectors[:2]))
+
+
+def _along(axis: int, x: Array, *vectors: Array) -> list[Array]:
+    """The vectors, shaped to broadcast against `x`."""
+    shape = tuple([n if a == axis else 1 for a, n in enumerate(x.shape)])
+    return [reshape(vector, shape=shape) for vector in vectors]
+
+
+def _mean_and_variance(x: Array, axes: Shape) -> tuple[Array, Array]:
+    both = moments(x, axes=axes)
+    return index(both, key=(0,)), index(both, key=(1,))
+
+
+def _standardize(x: Array, axes: Shape, epsilon: float) -> Array:
+    mean, variance = _mean_and_variance(x, axes)
+    return normalize(x, mean, 1 / sqrt(variance + epsilon), 1, 0)
+
+
+def _layer_norm(x: Array, gamma: Array, beta: Array, axis: int, epsilon: float) -> Array:
+    gamma, beta = _along(axis, x, gamma, beta)
+    return _standardize(x, (axis,), epsilon) * gamma + beta
+
+
+def _batch_norm(x: Array, *vectors: Array, axis: int, epsilon: float) -> Array:
+    gamma, beta, mean, variance = _along(axis, x, *vectors)
+    return (x - mean) * (gamma / sqrt(variance + epsilon)) + beta
+
+
+def _batch_norm_training(
+    x: Array, gamma: Array, beta: Array, *running: Array, axis: int, epsilon: float, momentum: float
+) -> tuple[Array, ...]:
+    batch = _mean_and_variance(x, tuple([a for a in range(len(x.shape)) if a != axis]))
+    moved = [
+        momentum * old + (1 - momentum) * reshape(stop_gradient(new), shape=old.shape)
+        for old, new in zip(running, batch)
+    ]
+    gamma, beta = _along(axis, x, gamma, beta)
+    return normalize(x, batch[0], 1 / sqrt(batch[1] + epsilon), gamma, beta), *moved
 
 
 def scramble(counter: Any, key: Any) -> Any:
@@ -77,4 +126,13 @@ normalize_dx = fused(
     "normalize_dx", lambda g, x, mean, offset, tilt, scale: (g - offset - (x - mean) * tilt) * scale
 )
 centred_product = fused("centred_product", lambda g, x, mean: g * (x - mean))
+standardize = Op(
+    "standardize", _standardize, lambda x, **_: Spec(x.shape, float_dtype(x)), expands=True
+)
+layer_norm = Op("layer_norm", _layer_norm, _per_channel, expands=True)
+# Both take x, gamma, beta, the running mean and the running variance.
+batch_norm = Op("batch_norm", _batch_norm, _per_channel, expands=True)
+batch_norm_training = Op(
+    "batch_norm_training", _batch_norm_training, _per_channel, expands=True, updates=(3, 4)
+)
 dropout_mask = Op("dropout_mask", _dropout_mask, lambda key, spec, rate: spec)

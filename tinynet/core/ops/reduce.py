@@ -24,6 +24,7 @@ def reduction(
     dtype: Callable[[Spec], np.dtype] = lambda x: x.dtype,
     reads: tuple[str, ...] = (),
     needs_values: bool = False,
+    keeps_masks: bool = False,
 ) -> Op:
     """Declare a reduction, whose rule may assume that the collapsed axes were kept."""
 
@@ -41,7 +42,7 @@ def reduction(
             g, y = reshape(g, shape=kept), reshape(y, shape=kept) if "output" in reads else y
         return rule and rule(g, y, x, axes)
 
-    return Op(name, reference, infer, (kept_rule,) if rule else (), reads)
+    return Op(name, reference, infer, (kept_rule,) if rule else (), reads, keeps_masks=keeps_masks)
 
 
 def _sum(x: np.ndarray, axes: Shape) -> np.ndarray:
@@ -110,8 +111,12 @@ reduce_mean = reduction(
     dtype=float_dtype,
 )
 BOTH = ("inputs", "output")
-reduce_max = reduction("reduce_max", np.max, _share_among_ties, reads=BOTH, needs_values=True)
-reduce_min = reduction("reduce_min", np.min, _share_among_ties, reads=BOTH, needs_values=True)
+reduce_max = reduction(
+    "reduce_max", np.max, _share_among_ties, reads=BOTH, needs_values=True, keeps_masks=True
+)
+reduce_min = reduction(
+    "reduce_min", np.min, _share_among_ties, reads=BOTH, needs_values=True, keeps_masks=True
+)
 reduce_norm = reduction(
     "reduce_norm",
     _norm,

@@ -115,9 +115,14 @@ reshape: Op = Op(
     (lambda g, y, x, shape: reshape(g, shape=x.shape),),
     reads=(),
     views=True,
+    keeps_masks=True,
 )
 stop_gradient = Op(
-    "stop_gradient", lambda x: x.view(), lambda x: Spec(x.shape, x.dtype), views=True
+    "stop_gradient",
+    lambda x: x.view(),
+    lambda x: Spec(x.shape, x.dtype),
+    views=True,
+    keeps_masks=True,
 )
 transpose: Op = Op(
     "transpose",
@@ -125,6 +130,7 @@ transpose: Op = Op(
     lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes), x.dtype),
     (lambda g, y, x, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),),
     reads=(),
+    keeps_masks=True,
 )
 broadcast_to = Op(
     "broadcast_to",
@@ -132,9 +138,15 @@ broadcast_to = Op(
     _broadcast,
     (lambda g, *_, shape: g,),
     reads=(),
+    keeps_masks=True,
 )
 concat = Op(
-    "concat", lambda *parts, axis: np.concatenate(parts, axis), _joined, _split_gradient, reads=()
+    "concat",
+    lambda *parts, axis: np.concatenate(parts, axis),
+    _joined,
+    _split_gradient,
+    reads=(),
+    keeps_masks=True,
 )
 
 # Reading cells and adding into them are each other's gradients.
@@ -146,6 +158,7 @@ index = Op(
     reads=("indices",),
     views=True,
     cost=2,
+    keeps_masks=True,
 )
 scatter: Op = Op(
     "scatter",
@@ -154,4 +167,4 @@ scatter: Op = Op(
     (lambda h, y, g, *arrays, key, shape: index(h, *arrays, key=key),),
     reads=("indices",),
 )
-as_index = Op("as_index", _as_index, lambda x, low, high, what: Spec(x.shape, INT64))
+as_index = Op("as_index", _as_index, lambda x, low, high, what: Spec(x.shape, INT64), can_fail=True)

@@ -79,7 +79,9 @@ log_softmax = Op(
     reads=("output",),
     cost=20,
 )
-one_hot = Op("one_hot", _one_hot, lambda labels, depth: Spec((*labels.shape, depth), FLOAT32))
+one_hot = Op(
+    "one_hot", _one_hot, lambda labels, depth: Spec((*labels.shape, depth), FLOAT32), can_fail=True
+)
 cross_entropy = Op(
     "cross_entropy",
     _cross_entropy,
@@ -89,6 +91,7 @@ cross_entropy = Op(
         None,
     ),
     cost=1000,
+    can_fail=True,
 )
 cross_entropy_dx: Op = Op(
     "cross_entropy_dx",

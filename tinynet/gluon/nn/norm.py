@@ -1,41 +1,43 @@
 """Layers that normalise."""
 
+from types import ModuleType
 from typing import Any
 
-from tinynet import plans
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
-from tinynet.core.tape import Mode, state
+from tinynet.core.tape import state
 from tinynet.gluon.block import HybridBlock
-from tinynet.gluon.nn.layer import as_input
+from tinynet.gluon.nn.layer import Init, as_input
 from tinynet.gluon.parameter import Parameter
-from tinynet.gluon.planning import static
 from tinynet.tensor import Tensor
-from tinynet.tensor.arguments import axes_of, axis_of
+from tinynet.tensor.arguments import axis_of
 
 
 class Normalization(HybridBlock):
     """A layer whose parameters hold one value for each position along `axis`."""
 
     axis: int
+    gamma: Parameter
 
-    def _vector(self, name: str, init: Any, size: int, trained: bool) -> Parameter:
+    def _vector(self, name: str, init: Init, size: int, trained: bool) -> Parameter:
         return self.params.get(
             name, shape=size, init=init, allow_deferred_init=True, differentiable=trained
         )
 
-    def _along_axis(self, param: Parameter, x: Tensor) -> Tensor:
-        """The parameter, shaped to broadcast against `x`."""
-        if self.axis >= x.ndim:
+    def infer_shape(self, x: Tensor) -> None:
+        x = as_input(x, self.gamma)
+        channels = x.shape[self._axis_in(x)]
+        for param in self._own_params.values():
+            param.sized((channels,))
+
+    def _axis_in(self, x: Tensor) -> int:
+        ndim = x.ndim
+        if self.axis >= ndim:
             raise ShapeError(
                 f"shape {x.shape} has no axis {self.axis}. The first argument is the axis; "
                 "the number of channels is read from the input, or given as in_channels"
             )
-        axis = axis_of(self.axis, x.ndim)
-        values = param.sized(x.shape[axis : axis + 1])
-        if len(values) != x.shape[axis]:
-            raise ShapeError(f"expected {len(values)} channels on axis {axis}, got shape {x.shape}")
-        return values.reshape([n if a == axis else 1 for a, n in enumerate(x.shape)])
+        return self.axis if self.axis >= 0 else axis_of(self.axis, ndim)
 
 
 class BatchNorm(Normalization):
@@ -53,10 +55,10 @@ class BatchNorm(Normalization):
         center: bool = True,
         scale: bool = True,
         use_global_stats: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        running_mean_initializer: Any = "zeros",
-        running_variance_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
+        running_mean_initializer: Init = "zeros",
+        running_variance_initializer: Init = "ones",
         in_channels: int = 0,
         **block: Any,
     ) -> None:
@@ -76,20 +78,24 @@ class BatchNorm(Normalization):
             "running_var", running_variance_initializer, in_channels, False
         )
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        x = as_input(x, self.gamma)
-        vectors = self.gamma, self.beta, self.running_mean, self.running_var
-        gamma, beta, mean, variance = (self._along_axis(param, x) for param in vectors)
-        gamma = gamma if self.scale else gamma.ones_like()
-        if not state.training or self.use_global_stats or not x.size:
-            return (x - mean) * (gamma / (variance + self.epsilon).sqrt()) + beta
-        mean, variance = ops.moments(x, axes=axes_of(self.axis, x.ndim, exclude=True))
-        with Mode(recording=False):
-            for param, batch in (self.running_mean, mean), (self.running_var, variance):
-                moved = self.momentum * param.data() + (1 - self.momentum) * batch.reshape(-1)
-                plans.assign(param.data(), moved)
-        return ops.normalize(x, mean, 1 / (variance + self.epsilon).sqrt(), gamma, beta)
+    def hybrid_forward(
+        self,
+        F: ModuleType,
+        x: Tensor,
+        gamma: Tensor,
+        beta: Tensor,
+        running_mean: Tensor,
+        running_var: Tensor,
+        **_: Tensor,
+    ) -> Tensor:
+        x = as_input(x, gamma)
+        inputs = x, gamma if self.scale else gamma.ones_like(), beta, running_mean, running_var
+        axis = self._axis_in(x)
+        if not state.training or self.use_global_stats or 0 in x.shape:
+            return ops.batch_norm(*inputs, axis=axis, epsilon=self.epsilon)
+        return ops.batch_norm_training(
+            *inputs, axis=axis, epsilon=self.epsilon, momentum=self.momentum
+        )
 
     def _settings(self) -> str:
         return f"axis={self.axis}, momentum={self.momentum}, epsilon={self.epsilon}"
@@ -104,8 +110,8 @@ class LayerNorm(Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: Init = "zeros",
+        gamma_initializer: Init = "ones",
         in_channels: int = 0,
         **block: Any,
     ) -> None:
@@ -114,9 +120,8 @@ class LayerNorm(Normalization):
         self.gamma = self._vector("gamma", gamma_initializer, in_channels, scale)
         self.beta = self._vector("beta", beta_initializer, in_channels, center)
 
-    @static
-    def forward(self, x: Tensor) -> Tensor:
-        x = as_input(x, self.gamma)
-        gamma, beta = self._along_axis(self.gamma, x), self._along_axis(self.beta, x)
-        mean, variance = ops.moments(x, axes=axes_of(self.axis, x.ndim))
-        return ops.normalize(x, mean, 1 / (variance + self.epsilon).sqrt(), 1, 0) * gamma + beta
+    def hybrid_forward(
+        self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, **_: Tensor
+    ) -> Tensor:
+        x = as_input(x, gamma)
+        return ops.layer_norm(x, gamma, beta, axis=self._axis_in(x), epsilon=self.epsilon)

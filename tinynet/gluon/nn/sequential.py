@@ -1,24 +1,36 @@
 """Blocks in a row."""
 
+import copy
 import operator
 from collections.abc import Iterator
-from itertools import groupby
+from types import ModuleType
 from typing import Any
 
-from tinynet.core.tape import state
 from tinynet.gluon.block import Block, HybridBlock
-from tinynet.gluon.planning import static
+from tinynet.gluon.parameter import ParameterDict
 
 
-class Sequential(Block):
-    """Passes its input through its blocks in order. Index, slice and iterate it like a list."""
+class Sequential(HybridBlock):
+    """Passes its input through its blocks in order. Index, slice and iterate it like a list.
 
-    def __init__(self, prefix: str | None = None, params: Any = None) -> None:
-        if not isinstance(prefix, str | None):
-            raise TypeError("Sequential starts empty. Write net = nn.Sequential(); net.add(...)")
-        super().__init__(prefix, params)
+    >>> from tinynet.gluon import nn
+    >>> net = Sequential(nn.Dense(8, "relu"), nn.Dense(2))
+    >>> net.add(nn.Activation("sigmoid"))
+    >>> len(net), len(net[1:])
+    (3, 2)
+    """
+
+    def __init__(
+        self, *blocks: Block, prefix: str | None = None, params: ParameterDict | None = None
+    ) -> None:
+        if blocks and isinstance(blocks[0], str | None):  # Gluon's Sequential(prefix, params)
+            super().__init__(*blocks, **{} if params is None else {"params": params})
+        else:
+            super().__init__(prefix, params)
+            self.add(*blocks)
 
     def add(self, *blocks: Block) -> None:
+        """Put these at the end."""
         for block in blocks:
             self.register_child(block)
 
@@ -32,8 +44,18 @@ class Sequential(Block):
         return iter(self._children.values())
 
     def __getitem__(self, key: int | slice) -> Any:
-        found = list(self)[key]
-        return self._part(found) if isinstance(found, list) else found
+        """A block, or for a slice a net of the same class and settings that shares those blocks."""
+        if not isinstance(key, slice):
+            return list(self)[key]
+        part, names = copy.copy(self), list(self._children)
+        for name in set(names).difference(names[key]).intersection(vars(self)):
+            delattr(part, name)
+        part._children.clear()
+        part._hooks.clear()
+        part._pre_hooks.clear()
+        for name in names[key]:
+            part.register_child(self._children[name], name if name in vars(self) else None)
+        return part
 
     def __setitem__(self, key: int, block: Block) -> None:
         name = list(self._children)[operator.index(key)]
@@ -41,29 +63,11 @@ class Sequential(Block):
         if name in vars(self):
             setattr(self, name, block)
 
-    def _part(self, blocks: list[Block]) -> Sequential:
-        part = (HybridSequential if isinstance(self, HybridBlock) else Sequential)(self.prefix)
-        part.add(*blocks)
-        return part
-
-    @static
-    def forward(self, x: Any) -> Any:
-        for block in self if state.trace else self._runs():
+    def hybrid_forward(self, F: ModuleType, x: Any, **_: Any) -> Any:
+        for block in self._children.values():
             x = block(x)
         return x
 
-    def _runs(self) -> list[Block]:
-        """The children, with each stretch of built-in layers joined so that it gets one plan."""
-        planning = self._planning.review(self)
-        if planning.runs is None:
-            groups = [list(run) for _, run in groupby(self, lambda b: b._planning.planned or id(b))]
-            joined = [
-                [self._part(run)] if run[0]._planning.planned and 1 < len(run) < len(self) else run
-                for run in groups
-            ]
-            planning.runs = [block for run in joined for block in run]
-        return planning.runs
 
-
-class HybridSequential(Sequential, HybridBlock):
-    """The same as Sequential: in tinynet, every block can be hybridized."""
+class HybridSequential(Sequential):
+    """Gluon's other name for Sequential."""

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tinynet import plans
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import FLOAT32
-from tinynet.core.tape import state
 from tinynet.gluon.data.vision.transforms.base import Transform
 from tinynet.kernels import memory
 from tinynet.tensor import Tensor
@@ -29,7 +29,7 @@ class Cast(Transform):
 
 def _in_a_net(x: Tensor) -> bool:
     """ToTensor and Normalize may be first layers, and must then use ops, which are slower."""
-    return bool(state.trace) or x.requires_grad
+    return plans.is_tracing() or x.requires_grad
 
 
 class ToTensor(Transform):

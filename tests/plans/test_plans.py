@@ -1,14 +1,12 @@
 """Plans give what running op by op gives, whatever happens to the net between calls."""
 
 import copy
-import pickle
-import subprocess
-import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from at_once import op_by_op
 from hypothesis import given, settings
 from support import all_same, chain, grads, noise, ready, run, same, values
 
@@ -17,11 +15,6 @@ from tinynet import Tensor, autograd, gluon, kernels, nd, nn
 from tinynet.testing import strategies
 
 both_paths = pytest.mark.usefixtures("path")
-
-
-def op_by_op(net):
-    """A copy that no plan touches, since a hook has to see each call."""
-    return copy.deepcopy(net).apply(lambda block: block.register_forward_hook(lambda *_: None))
 
 
 def outcome(net, x):
@@ -38,14 +31,9 @@ def agrees(net, x, tolerance=1e-4):
         same(got / scale, expected / scale, tolerance)
 
 
-def hybridized(block):
-    block.hybridize()
-    return block
-
-
 def cnn(*extra):
     layers = nn.Conv2D(2, 3, activation="tanh"), nn.MaxPool2D(2), *extra, nn.Dense(3)
-    net = hybridized(ready(chain(*layers)))
+    net = ready(chain(*layers))
     net(images())
     return net
 
@@ -57,34 +45,14 @@ def images(batch=4):
 @both_paths
 @settings(max_examples=25)
 @given(case=strategies.nets(batch=(2, 4), kinds=(*strategies.KINDS, "dropout")))
-def test_hybridized_equals_eager(case):
+def test_a_plan_equals_its_ops(case):
     agrees(case.build(hybridize=True), case.input(), 1e-3)
 
 
 @settings(max_examples=15)
 @given(case=strategies.nets())
-def test_planned_stretches_equal_eager_in_float64(case):
+def test_a_plan_equals_its_ops_in_float64(case):
     agrees(case.build("float64"), case.input("float64"), 1e-9)
-
-
-def test_forward_runs_once_per_kind_of_call(path):
-    shapes = []
-    block = hybridized(nn.Lambda(lambda x: shapes.append(x.shape) or x.reshape(len(x), -1).exp()))
-    with kernels.force(path) as ran:
-        for batch in 2, 2, 3, 2:
-            x = images(batch)
-            same(block(x), x.flatten().exp())
-    assert shapes == [(2, 1, 6, 6), (3, 1, 6, 6)] and bool(ran) == (path == "kernels")
-    block.hybridize(False)
-    block(x)
-    assert len(shapes) == 3
-
-
-def test_plans_are_not_kept_for_every_shape():
-    layer = nn.Activation("relu")
-    for n in range(1, 50):
-        layer(nd.ones(n))
-    assert len(layer._planning.planner.plans) < 20
 
 
 @both_paths
@@ -110,7 +78,7 @@ def test_results_are_never_overwritten_by_later_calls():
 @both_paths
 def test_writing_to_a_result_spoils_nothing():
     layer = ready(nn.Dense(2, in_units=2))
-    block = hybridized(nn.Lambda(lambda x: (layer.weight.data(), nd.ones(2), x.exp())))
+    block = nn.Lambda(lambda x: (layer.weight.data() * 1, nd.ones(2), x.exp()))
     x = nd.zeros(2)
     want = [y.copy() for y in block(x)]
     for y in block(x):
@@ -142,9 +110,8 @@ def test_parameters_are_never_baked_in(tmp_path):
 def test_randomness_is_never_baked_in():
     for block in nn.Dropout(0.5), nn.Lambda(lambda x: x + noise(*x.shape)):
         x = nd.ones((8, 8))
-        block.hybridize()
         assert (run(block, x)[0] != run(block, x)[0]).any()
-    y, dx = run(hybridized(nn.Dropout(0.5)), x)
+    y, dx = run(nn.Dropout(0.5), x)
     same(dx, y)
 
 
@@ -179,12 +146,10 @@ EDITS = {
 
 
 @both_paths
-@pytest.mark.parametrize("hybridize", [False, True])
 @pytest.mark.parametrize("edit", EDITS)
-def test_edits_after_the_net_ran(edit, hybridize):
+def test_edits_after_the_net_ran(edit):
     inner, x = cnn(nn.Dropout(0.5)), images()
     net = chain(nn.Identity(), inner, nn.Lambda("tanh"))
-    net.hybridize(hybridize)
     outcome(net, x)
     EDITS[edit](inner)
     agrees(net, x)
@@ -209,7 +174,7 @@ def test_edits_to_a_list_of_blocks():
             return chain(*self.layers)(x)
 
     stack = Stack()
-    net, x = hybridized(chain(stack)), nd.zeros(1)
+    net, x = chain(stack), nd.zeros(1)
     assert net(x).item() == -1
     stack.layers.reverse()
     assert net(x).item() == 1
@@ -219,21 +184,7 @@ def test_edits_to_a_list_of_blocks():
     assert net(x).item() == 1
 
 
-def test_edits_to_a_net_pickled_by_a_busier_process():
-    for _ in range(100):
-        nn.Identity()
-    code = (
-        "import pickle, sys; from tinynet import nd; net = pickle.load(sys.stdin.buffer);"
-        "x = nd.array([-1]); a = net(x).item(); net[0].alpha = 2; print(a, net(x).item())"
-    )
-    data = pickle.dumps(chain(nn.LeakyReLU(0.5)))
-    assert subprocess.check_output([sys.executable, "-c", code], input=data).split() == [
-        b"-0.5",
-        b"-2.0",
-    ]
-
-
-def test_a_shallow_copy_has_its_own_plans():
+def test_a_shallow_copy_has_its_own_settings():
     first, x = nn.LeakyReLU(0.5), nd.array([-1])
     second = copy.copy(first)
     second.alpha = 2
@@ -265,7 +216,7 @@ def backward_inside(x):
     return x * z.grad
 
 
-UNTRACEABLE = {
+NEED_VALUES = {
     "backward": backward_inside,
     "branch": lambda x: x * 2 if x.sum() > 0 else x * 3,
     "number": lambda x: x * x.max().asscalar(),
@@ -278,14 +229,14 @@ UNTRACEABLE = {
 }
 
 
-@pytest.mark.parametrize("name", UNTRACEABLE)
-def test_an_untraceable_forward_runs_eagerly(name):
-    net = hybridized(chain(nn.Activation("tanh"), nn.Lambda(UNTRACEABLE[name])))
+@pytest.mark.parametrize("name", NEED_VALUES)
+def test_a_forward_may_need_values(name, path):
+    net = chain(nn.Activation("tanh"), nn.Lambda(NEED_VALUES[name]))
     for x in [1, 2], [2, -3], [1, 2]:
-        all_same(run(net, x), run(lambda x: UNTRACEABLE[name](x.tanh()), x))
+        all_same(run(net, x), run(lambda x: NEED_VALUES[name](x.tanh()), x))
 
 
-def test_a_forward_that_keeps_state_runs_eagerly():
+def test_a_forward_may_keep_state():
     class Counter(nn.Block):
         calls = 0
 
@@ -294,21 +245,15 @@ def test_a_forward_that_keeps_state_runs_eagerly():
             self.last = x
             return x * self.calls
 
-    net = hybridized(chain(Counter()))
+    net = chain(Counter())
     assert [net(nd.ones(1)).item() for _ in range(3)] == [1, 2, 3]
     assert net[0].last.item() == 1
 
 
-def test_a_forward_may_build_blocks_and_still_be_traced():
-    calls = []
-    block = hybridized(nn.Lambda(lambda x: calls.append(1) or nn.LeakyReLU(0.5)(x)))
-    assert [block(nd.array([n])).item() for n in (-2, 2)] == [-1, 2] and len(calls) == 1
-
-
 def test_a_mask_stays_a_mask_across_a_plan():
     x = nd.array([5, -6, 7])
-    same(x[hybridized(nn.Lambda(lambda x: x > 0))(x)], [5, 7])
-    same(hybridized(nn.Lambda(lambda x, mask: x[mask]))(x, x > 0), [5, 7])
+    same(x[nn.Lambda(lambda x: x > 0)(x)], [5, 7])
+    same(nn.Lambda(lambda x, mask: x[mask])(x, x > 0), [5, 7])
 
 
 @both_paths
@@ -318,7 +263,7 @@ def test_several_inputs_settings_and_outputs():
     def function(a, b, scale):
         return Pair(a * scale + b, {"exp": a.exp(), "frozen": b.detach() * 2, "note": "text"})
 
-    block, a, b = hybridized(nn.Lambda(function)), noise(2, 3), noise(3)
+    block, a, b = nn.Lambda(function), noise(2, 3), noise(3)
     for scale in 2, 3.0, [1, 2, 3]:
         for pick in (lambda y: y.total, lambda y: y.total * y.rest["exp"] * y.rest["frozen"]):
             got, want = (
@@ -337,7 +282,7 @@ def test_modes_inside_a_plan():
             constant = nd.Dropout(x * 2)
         return x * constant
 
-    same(run(hybridized(nn.Lambda(function)), [1, 2])[1], [2, 4])
+    same(run(nn.Lambda(function), [1, 2])[1], [2, 4])
     net, x = cnn(nn.BatchNorm(), nn.Dropout(0.5)), images()
     with autograd.record(train_mode=False):
         y = net(x)

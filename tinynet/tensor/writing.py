@@ -1,0 +1,40 @@
+"""The one way to change a tensor's memory."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tinynet.core.errors import NeedsValuesError
+from tinynet.core.storage import all_pending, finish_with
+from tinynet.core.tape import state
+
+if TYPE_CHECKING:
+    from tinynet.tensor.core import Tensor
+
+
+class writing:
+    """`with writing(tensors) as arrays:` gives their memory, to be overwritten within the block.
+
+    Ops that were asked for earlier still see the old values. However the block ends, whatever was
+    derived from those is known to be stale.
+    """
+
+    __slots__ = ("storages", "tensors")
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self.tensors = tensors
+
+    def __enter__(self) -> list[np.ndarray]:
+        if state.trace and not state.trace.deferred:
+            raise NeedsValuesError("a traced block wrote to a tensor in place")
+        if all_pending:
+            finish_with({x._storage for x in self.tensors})
+        arrays = [x._data if type(x._data) is np.ndarray else x._values() for x in self.tensors]
+        self.storages = [x._storage for x in self.tensors]
+        self.__exit__()
+        return arrays
+
+    def __exit__(self, *_: object) -> None:
+        for storage in self.storages:
+            storage.touch()
