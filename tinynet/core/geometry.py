@@ -4,6 +4,7 @@ Rows and columns are followed apart, as axis -2 and axis -1, and a volume's dept
 value with under three axes has been flattened, and counts as a single cell.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import cache
@@ -76,7 +77,8 @@ def _links(step: Step, x: Value, axis: int) -> Links | None:
         owners = np.concatenate([np.full(part.shape[axis], part is x) for part in step.inputs])
         return Links(np.flatnonzero(owners), np.resize(np.arange(n), owners.sum()), Fraction(1))
     if op is ops.reshape:
-        stays = x.shape[axis:] == y.shape[axis:]
+        pooled = math.prod(x.shape[2:]) == 1 or math.prod(y.shape[2:]) == 1
+        stays = pooled or x.shape[axis:] == y.shape[axis:]
     elif op is ops.transpose:
         stays = how["axes"][axis] == rank + axis
     elif "axes" in how:  # a reduction

@@ -29,6 +29,7 @@ INSTEAD = {
     "MSELoss": "gluon.loss.L2Loss, which is half of it",
     "drop_last": "last_batch='discard'",
     "reduction": "the result's mean() or sum(): a loss gives one value per example",
+    "inplace": "nothing: plans reuse memory by themselves",
     "batch_first": "nothing: the batch comes first",
 }
 # These are right only where the new name is among those that are known.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,11 +101,11 @@ def corr2d(X: ArrayLike, K: ArrayLike) -> Tensor:
     return Convolution(x[None, None], kernel[None, None])[0, 0]
 
 
-def _window_axes(weight: Tensor, layout: str | None) -> int:
-    if not 3 <= weight.ndim <= 5:
+def _window_axes(x: Tensor, weight: Tensor, layout: str | None) -> int:
+    if not max(x.ndim, 3) <= weight.ndim <= 5:
         raise ShapeError(
-            f"expected a weight of shape (filters, channels, height, width), or with one side "
-            f"fewer or more, got {weight.shape}"
+            f"expected a weight of shape (filters, channels, *kernel), with 1 to 3 sides like an "
+            f"input of shape {x.shape}, got {weight.shape}"
         )
     require_layout(layout, weight.ndim - 2)
     return weight.ndim - 2
@@ -138,11 +139,12 @@ def Convolution(
     and change no result.
     """
     w = as_tensor(weight)
-    window = Window.of(kernel or w.shape[2:], stride, pad, dilate, axes=_window_axes(w, layout))
+    x = as_tensor(data, w.dtype)
+    window = Window.of(kernel or w.shape[2:], stride, pad, dilate, axes=_window_axes(x, w, layout))
     _require_filters(w, len(w), num_filter)
     biases = [] if no_bias or bias is None else [bias]
     (groups,) = whole_numbers("num_group", num_group)
-    return ops.conv(data, w, *biases, window=window, groups=groups)
+    return ops.conv(x, w, *biases, window=window, groups=groups)
 
 
 def Deconvolution(
@@ -168,7 +170,7 @@ def Deconvolution(
     `adj` is its `output_padding`. The other options are those of `Convolution`.
     """
     x, w, (groups,) = as_tensor(data), as_tensor(weight), whole_numbers("num_group", num_group)
-    window = Window.of(kernel or w.shape[2:], stride, pad, dilate, axes=_window_axes(w, layout))
+    window = Window.of(kernel or w.shape[2:], stride, pad, dilate, axes=_window_axes(x, w, layout))
     _require_filters(w, w.shape[1] * groups, num_filter)
     b = None if no_bias or bias is None else as_tensor(bias, w.dtype)
     return transposed_conv(x, w, b, window, window.extra_cells("adj", adj), groups)
@@ -228,7 +230,8 @@ def interpolate(
 ) -> Tensor:
     """Resize (batch, channels, *spatial) by a `scale` or to a `size`: one, or one per axis.
 
-    The values are PyTorch's. A side of n becomes floor(n * scale). The modes are:
+    The formulas are PyTorch's, and a side of n becomes floor(n * scale). Positions are exact:
+    at a few sizes, such as 26 to 22, PyTorch's rounding picks the cell before. The modes are:
 
     - "nearest": the cell at floor(i / scale), which nets from PyTorch expect.
     - "nearest-exact": the cell under the output's centre, which masks need. Both keep the dtype.
@@ -276,7 +279,7 @@ def dense(x: Tensor, w: Tensor, bias: Tensor | None, flatten: bool) -> Tensor:
 
 
 def require_rate(p: float) -> None:
-    if not 0 <= p <= 1:
+    if not isinstance(p, Real) or not 0 <= float(p) <= 1:
         raise ValueError(f"the dropout rate must be between 0 and 1, got {p!r}")
 
 

@@ -30,6 +30,8 @@ def require_images(x: Shaped, axes: int = 2) -> None:
         plain = "grey images" if axes == 2 else f"{noun}s of one channel"
         message += f". For one {noun}, add a batch axis: x.expand_dims(0)"
         message += f". For {plain}, add a channel axis: x.expand_dims(1)"
+    elif 2 + axes < len(x.shape) <= 5:
+        message += f". That shape is for the {len(x.shape) - 2}D layers"
     raise ShapeError(message)
 
 

@@ -1,5 +1,6 @@
 """Losses for one class out of several, per example or per pixel."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,13 @@ def _class_numbers(pred: Tensor, label: Tensor, axis: int, loss: str) -> Tensor:
             f"Use {loss}(axis=1)"
         )
     return reshape_labels(label, shape)
+
+
+def _require_ints(axis: int, ignore_index: int | None) -> None:
+    if not isinstance(axis, Integral):
+        raise TypeError(f"the first argument is the classes' axis, got {axis!r:.60}")
+    if not isinstance(ignore_index, Integral | None):
+        raise TypeError(f"ignore_index is one label, such as 255, got {ignore_index!r}")
 
 
 def _without(label: Tensor, ignore_index: int | None, like: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -81,6 +89,7 @@ class SoftmaxCrossEntropyLoss(BuiltInLoss):
         **block: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **block)
+        _require_ints(axis, ignore_index)
         if not 0 <= label_smoothing < 1:
             raise ValueError(
                 f"label_smoothing must be at least 0 and below 1, got {label_smoothing}"
@@ -183,6 +192,7 @@ class DiceLoss(BuiltInLoss):
         **block: Any,
     ) -> None:
         super().__init__(weight, batch_axis, **block)
+        _require_ints(axis, ignore_index)
         if not smooth >= 0:
             raise ValueError(f"smooth must be at least 0, got {smooth!r}")
         self.axis, self.sparse_label = axis, sparse_label
@@ -191,7 +201,8 @@ class DiceLoss(BuiltInLoss):
 
     def _prepared(self, pred: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
         pred = widened(pred)
-        if pred.ndim < 3:
+        lone_mask = self.sparse_label and pred.ndim == 3 and pred.shape[1] > 1
+        if pred.ndim < 3 or (lone_mask and np.shape(label) == pred.shape):
             raise ShapeError(
                 f"expected scores for each class and cell, as in (batch, classes, height, width), "
                 f"got shape {pred.shape}. For a single mask, add its axis: pred.expand_dims(1)"
@@ -207,7 +218,10 @@ class DiceLoss(BuiltInLoss):
         label, counts = _without(label, self.ignore_index, pred)
         exclusive = self.sparse_label and pred.shape[axis] > 1
         truth = _masks(label, axis, pred) if exclusive else binary(label)
-        if not self.from_probabilities:
+        if self.from_probabilities:
+            wrong = ops.greater(ops.absolute(pred - 0.5), 0.501)
+            pred = ops.refuse(pred, wrong, expected="probabilities, as from_probabilities is set")
+        else:
             pred = ops.softmax(pred, axis=axis) if exclusive else ops.sigmoid(pred)
         if counts is not None:
             pred, truth = ops.where(counts, pred, 0), truth * counts

@@ -16,6 +16,9 @@ class Named(Layer):
 
     _kind: str
 
+    def __init__(self, **block: Any) -> None:  # so that ReLU(True) is not taken for a prefix
+        super().__init__(**block)
+
     def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
         return neural.activation(self._kind)(as_tensor(x))
 

@@ -7,7 +7,7 @@ from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.core.tape import state
-from tinynet.core.window import Pads, Sizes, Window, require_layout, whole_numbers
+from tinynet.core.window import AXIS_NAMES, Pads, Sizes, Window, require_layout, whole_numbers
 from tinynet.gluon.nn.layer import Init, Weighted, as_input
 from tinynet.nd import neural
 from tinynet.tensor import Tensor
@@ -81,15 +81,17 @@ class Conv2D(Weighted):
         return self._activate(self._convolve(as_input(x, weight), weight, bias))
 
     def _check_size(self, x: Tensor) -> None:
-        channels, height, width = x.shape[1], x.shape[-2], x.shape[-1]
-        short, long = sorted((channels, height))
-        picture = self.axes == 2 and width in (1, 3) and short > 2 * width + 2 and long <= 2 * short
+        channels, last = x.shape[1], x.shape[-1]
+        short, long = sorted((channels, x.shape[2]))
+        squarish = self.axes == 3 or (self.axes == 2 and long <= 2 * short)
+        picture = squarish and last in (1, 3) and short > 2 * last + 2
         earlier = state.trace.steps if state.trace else []
         if picture and not any("window" in step.settings for step in earlier):
+            order = (0, self.axes + 1, *range(1, self.axes + 1))
             raise ShapeError(
-                f"expected (batch, channels, height, width), but shape {x.shape} looks "
-                "channels-last. Use x.transpose((0, 3, 1, 2)); or if it is right, pass "
-                f"in_channels={channels}"
+                f"expected (batch, channels, {', '.join(AXIS_NAMES[-self.axes :])}), but shape "
+                f"{x.shape} looks channels-last. Use x.transpose({order}); or if it is right, "
+                f"pass in_channels={channels}"
             )
         self.window.output(x.shape[2:])
 

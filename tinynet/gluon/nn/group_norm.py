@@ -12,7 +12,46 @@ from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import axes_of, axis_of
 
 
-class GroupNorm(Layer):
+class GroupedNorm(Layer):
+    """Normalises groups of the channels along `axis`. Subclasses say how many groups."""
+
+    axis = 1
+
+    def _declare(
+        self, epsilon: float, channels: int, gamma: tuple[Init, bool], beta: tuple[Init, bool]
+    ) -> None:
+        """Each parameter comes with its initializer, and whether it is trained."""
+        if not 0 <= epsilon < 1:
+            raise ValueError(
+                f"epsilon, the second argument, must be at least 0 and below 1, got {epsilon}. "
+                "The number of channels is read from the input, or given as in_channels"
+            )
+        self.epsilon = epsilon
+        self.gamma, self.beta = (
+            self.params.get(
+                name, shape=channels, init=init, allow_deferred_init=True, differentiable=trained
+            )
+            for name, (init, trained) in (("gamma", gamma), ("beta", beta))
+        )
+
+    def _groups(self, x: Tensor) -> int:
+        raise NotImplementedError
+
+    def infer_shape(self, x: Tensor) -> None:
+        x = as_input(x, self.gamma)
+        self._groups(x)  # before the parameters take their shape from an input that is wrong
+        for param in self.gamma, self.beta:
+            param.sized((x.shape[self.axis],))
+
+    def hybrid_forward(
+        self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, **_: Tensor
+    ) -> Tensor:
+        x = as_input(x, gamma)
+        groups = self._groups(x)
+        return _group_norm(x, gamma, beta, axis=self.axis, groups=groups, epsilon=self.epsilon)
+
+
+class GroupNorm(GroupedNorm):
     """Normalises each example in `num_groups` groups of adjacent channels.
 
     The input is (batch, channels, ...). The variance is the biased one. As in PyTorch, and unlike
@@ -26,8 +65,6 @@ class GroupNorm(Layer):
     [[-1.0, 1.0, -1.0, 1.0]]
     """
 
-    axis = 1
-
     def __init__(
         self,
         num_groups: int = 1,
@@ -40,15 +77,10 @@ class GroupNorm(Layer):
         **block: Any,
     ) -> None:
         super().__init__(**block)
-        if not 0 <= epsilon < 1:
-            raise ValueError(
-                f"epsilon, the second argument, must be at least 0 and below 1, got {epsilon}. "
-                "The number of channels is read from the input, or given as in_channels"
-            )
-        (self.num_groups,), self.epsilon = whole_numbers("num_groups", num_groups), epsilon
-        how = {"shape": in_channels, "allow_deferred_init": True}
-        self.gamma = self.params.get("gamma", init=gamma_initializer, differentiable=scale, **how)
-        self.beta = self.params.get("beta", init=beta_initializer, differentiable=center, **how)
+        (self.num_groups,) = whole_numbers("num_groups", num_groups)
+        if in_channels % num_groups:
+            raise ValueError(f"{num_groups} groups must divide the {in_channels} channels")
+        self._declare(epsilon, in_channels, (gamma_initializer, scale), (beta_initializer, center))
 
     def _groups(self, x: Tensor) -> int:
         if x.ndim < 2 or x.shape[1] % self.num_groups:
@@ -63,24 +95,11 @@ class GroupNorm(Layer):
             )
         return self.num_groups
 
-    def infer_shape(self, x: Tensor) -> None:
-        x = as_input(x, self.gamma)
-        self._groups(x)  # before the parameters take their shape from an input that is wrong
-        for param in self.gamma, self.beta:
-            param.sized((x.shape[self.axis],))
-
-    def hybrid_forward(
-        self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, **_: Tensor
-    ) -> Tensor:
-        x = as_input(x, gamma)
-        how = {"axis": self.axis, "groups": self._groups(x), "epsilon": self.epsilon}
-        return _group_norm(x, gamma, beta, **how)
-
     def _settings(self) -> str:
         return f"{self.num_groups} groups, epsilon={self.epsilon}"
 
 
-class InstanceNorm(GroupNorm):
+class InstanceNorm(GroupedNorm):
     """Normalises each channel of each example over its cells. Channels lie along `axis`.
 
     As in MXNet, `beta` is trained, and `gamma` only if `scale=True`.
@@ -97,8 +116,8 @@ class InstanceNorm(GroupNorm):
         in_channels: int = 0,
         **block: Any,
     ) -> None:
-        initializers = beta_initializer, gamma_initializer
-        super().__init__(1, epsilon, center, scale, *initializers, in_channels, **block)
+        super().__init__(**block)
+        self._declare(epsilon, in_channels, (gamma_initializer, scale), (beta_initializer, center))
         self.axis = axis
 
     def _groups(self, x: Tensor) -> int:
