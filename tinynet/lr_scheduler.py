@@ -5,9 +5,17 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
+__all__ = [
+    "CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler",
+]  # fmt: skip
+
 
 class LRScheduler:
-    """Rises to `base_lr` during the warm-up, then follows `after_warmup`."""
+    """Rises to `base_lr` during the warm-up, then follows `after_warmup`.
+
+    Every schedule takes these arguments after its own. The warm-up starts at `warmup_begin_lr`,
+    and is "linear", or stays there if "constant".
+    """
 
     def __init__(
         self,
@@ -31,6 +39,7 @@ class LRScheduler:
         return self.warmup_begin_lr + (self.base_lr - self.warmup_begin_lr) * progress
 
     def after_warmup(self, num_update: int) -> float:
+        """The rate at an update from `warmup_steps` on."""
         raise NotImplementedError(f"{type(self).__name__} must define after_warmup or __call__")
 
 
@@ -82,9 +91,9 @@ class CosineScheduler(LRScheduler):
 
     def after_warmup(self, num_update: int) -> float:
         progress = min((num_update - self.warmup_steps) / (self.max_update - self.warmup_steps), 1)
-        return self.final_lr + (self.base_lr - self.final_lr) * self.remaining(progress)
+        return self.final_lr + (self.base_lr - self.final_lr) * self._remaining(progress)
 
-    def remaining(self, progress: float) -> float:
+    def _remaining(self, progress: float) -> float:
         return (1 + math.cos(math.pi * progress)) / 2
 
 
@@ -97,5 +106,5 @@ class PolyScheduler(CosineScheduler):
         super().__init__(max_update, base_lr, *args, **rest)
         self.pwr = pwr
 
-    def remaining(self, progress: float) -> float:
+    def _remaining(self, progress: float) -> float:
         return (1 - progress) ** self.pwr

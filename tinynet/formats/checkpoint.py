@@ -5,6 +5,8 @@ import json
 import os
 import struct
 import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,22 +15,29 @@ from tinynet.formats import params
 from tinynet.formats.files import PathLike, Reader, atomic_write, reading
 from tinynet.formats.params import Arrays
 
-STATE_MAGIC, STATE_VERSION = b"TNSTATE\n", 1
+STATE_MAGIC, STATE_VERSION = b"TNSTATE\n", 2
+METADATA_KEY = "tinynet"
 SAFETENSORS_DTYPES = {
     "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}": dtype
     for dtype in params.DTYPES
 }
 
 
-def save_arrays(path: PathLike, arrays: Arrays) -> None:
-    """Write a list or dict of arrays, as safetensors if the name ends so, else as MXNet does."""
+def save_arrays(path: PathLike, arrays: Arrays, metadata: Mapping[str, Any] | None = None) -> None:
+    """Write a list or dict of arrays, as safetensors if the name ends so, else as MXNet does.
+
+    Only safetensors has room for `metadata`: settings that JSON can hold, such as class names.
+    """
+    if metadata is not None and not _is_safetensors(path):
+        raise ValueError(f"{path} has no room for metadata. Use a name that ends in .safetensors")
     arrays = _storable(arrays)
+    notes = None if metadata is None else {METADATA_KEY: json.dumps(dict(metadata))}
     with atomic_write(path) as file:
         if _is_safetensors(path):
             import safetensors.numpy
 
             named = arrays if isinstance(arrays, dict) else dict(zip(_positions(arrays), arrays))
-            file.write(safetensors.numpy.save(named))
+            file.write(safetensors.numpy.save(named, notes))
         else:
             file.writelines(params.encode(arrays))
 
@@ -40,11 +49,31 @@ def load_arrays(path: PathLike) -> Arrays:
             return params.decode(Reader(file, os.fstat(file.fileno()).st_size))
     import safetensors
 
-    with reading(path, "safetensors", safetensors.SafetensorError) as file:
+    with _reading_safetensors(path) as (file, _):
         entries = dict(safetensors.deserialize(file.read()))
         named = {name: _from_safetensors(name, **entries[name]) for name in sorted(entries)}
     positions = _positions(named)
     return [named[name] for name in positions] if set(positions) == set(named) else named
+
+
+def load_metadata(path: PathLike) -> dict[str, Any]:
+    """The `metadata` that was saved with the arrays of a safetensors file. It may be empty."""
+    with _reading_safetensors(path) as (_, notes):
+        metadata = json.loads(notes.get(METADATA_KEY, "{}"))
+        if not isinstance(metadata, dict):
+            raise ValueError("its metadata has no names")
+        return metadata
+
+
+@contextmanager
+def _reading_safetensors(path: PathLike) -> Iterator[tuple[io.BufferedReader, dict[str, str]]]:
+    """The file and its notes, once its header has been checked against its size."""
+    import safetensors
+
+    with reading(path, "safetensors", safetensors.SafetensorError, RecursionError) as file:
+        with safetensors.safe_open(file.name, "np") as checked:
+            notes = checked.metadata() or {}
+        yield file, notes
 
 
 def save_state(path: PathLike, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -60,7 +89,7 @@ def save_state(path: PathLike, meta: dict[str, Any], arrays: dict[str, np.ndarra
 
 
 def load_state(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Read what `save_state` wrote. A damaged file raises ValueError."""
+    """Read what `save_state` wrote, in any version. A damaged file raises ValueError."""
     with reading(path, "a Trainer's state", RecursionError) as file:
         if file.read(len(STATE_MAGIC)) != STATE_MAGIC:
             raise ValueError(
@@ -69,8 +98,10 @@ def load_state(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         body = file.read(max(0, os.fstat(file.fileno()).st_size - len(STATE_MAGIC) - 4))
         reader = Reader(io.BytesIO(body), len(body))
         version, length = reader.fields("<IQ")
-        if version != STATE_VERSION:
-            raise ValueError(f"it has format version {version}; this tinynet reads {STATE_VERSION}")
+        if not 1 <= version <= STATE_VERSION:
+            raise ValueError(
+                f"it has format version {version}; this tinynet reads 1 to {STATE_VERSION}"
+            )
         if struct.pack("<I", zlib.crc32(body, zlib.crc32(STATE_MAGIC))) != file.read():
             raise ValueError("it is cut short or damaged: its checksum does not match")
         meta, arrays = json.loads(reader.raw(length)), params.decode(reader) or {}

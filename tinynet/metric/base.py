@@ -113,7 +113,9 @@ class CustomMetric(EvalMetric):
 class CompositeEvalMetric(EvalMetric):
     """Several metrics, updated together."""
 
-    def __init__(self, metrics: Iterable[MetricLike] | None = None, name: str = "composite") -> None:
+    def __init__(
+        self, metrics: Iterable[MetricLike] | None = None, name: str = "composite"
+    ) -> None:
         self.name, self.metrics = name, [create(metric) for metric in metrics or ()]
 
     def add(self, metric: MetricLike) -> None:
