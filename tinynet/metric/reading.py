@@ -16,23 +16,27 @@ class Coding(NamedTuple):
     axis: int = 1  # of the classes
     ignore_index: int | None = None
     threshold: float | None = None  # above which a lone score means class 1
+    one_hot: bool = False  # whether labels are known to have a share for each class
     ignore_unknown: bool = False  # whether to leave out every label that is no class
 
 
 def read(label: np.ndarray, pred: np.ndarray, coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     """The kept cells' classes, (n,), and their predictions: scores (n, classes) or classes (n,)."""
+    if not label.size and not pred.size:
+        return np.zeros(0, np.intp), np.zeros(0)
     shapes = label.shape, pred.shape
     axis = coding.axis if -pred.ndim <= coding.axis < pred.ndim else None
     if pred.size < label.size:
         raise _misfit("update takes the labels first, and a prediction for each", *shapes)
-    if axis is not None and coding.threshold is None and _is_one_hot(label, pred, axis):
-        label = label.argmax(axis)
+    lone = coding.threshold is not None
+    if axis is not None and (coding.one_hot or (not lone and _is_one_hot(label, pred, axis))):
+        label = label.reshape(pred.shape).argmax(axis)
     if axis is not None and pred.size > label.size:
         pred = pred if axis in (-1, pred.ndim - 1) else np.moveaxis(pred, axis, -1)
         if not _same_cells(label.shape, pred.shape[:-1]):
             raise _misfit(f"expected a label for each row of scores along axis {axis}", *shapes)
         pred = pred.reshape(-1, pred.shape[-1])
-    elif label.size and not _same_cells(label.shape, pred.shape):
+    elif not _same_cells(label.shape, pred.shape):
         raise _misfit("expected a prediction for each label", *shapes)
     else:
         pred = pred.reshape(-1)
@@ -85,7 +89,7 @@ def _only(kept: np.ndarray, label: np.ndarray, pred: np.ndarray) -> tuple[np.nda
 
 def _is_one_hot(label: np.ndarray, pred: np.ndarray, axis: int) -> bool:
     """Smoothed and mixed labels count too."""
-    if label.shape != pred.shape or pred.ndim < 2 or pred.shape[axis] < 2 or not label.size:
+    if label.shape != pred.shape or pred.ndim < 2 or pred.shape[axis] < 2:
         return False
     return bool(label.min() >= 0 and np.allclose(label.sum(axis), 1, atol=1e-2))
 

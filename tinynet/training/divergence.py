@@ -7,10 +7,10 @@ import numpy as np
 
 from tinynet import autograd
 from tinynet.core import rng
-from tinynet.gluon import Block, Trainer, probe
+from tinynet.gluon import Block, Constant, Parameter, Trainer, probe
 from tinynet.plans.tracing import tensors_in
 
-OVERSHOT = "Lower the learning rate, or set clip_gradient"
+OVERSHOT = "Lower the learning rate, or pass clip_norm=1"
 
 
 class Guard:
@@ -18,11 +18,11 @@ class Guard:
 
     def __init__(self, net: Block, trainer: Trainer) -> None:
         self.net, self.optimizer = net, trainer.optimizer
-        self.statistics = list(net.collect_params(".*running_(mean|var)").values())
+        self.statistics = [p for p in net.collect_params().values() if _may_move(p)]
 
     def mark(self) -> None:
         self.random = rng.generator().bit_generator.state
-        self.before = {p: p._tensor._data.copy() for p in self.statistics if p._tensor is not None}
+        self.before = {p: p._tensor.asnumpy() for p in self.statistics if p._tensor is not None}
 
     def _rewind(self) -> None:
         for param in self.statistics:
@@ -70,6 +70,11 @@ class Guard:
             if problem := _weights_of(part):
                 step, layer = self.optimizer.num_update, f"{part.label} ({block.name})"
                 raise FloatingPointError(f"step {step} spoilt layer {layer}{problem}")
+
+
+def _may_move(param: Parameter) -> bool:
+    """Whether a forward pass may write to it, as to a running mean."""
+    return not param._differentiable and not isinstance(param, Constant)
 
 
 def _weights_of(part: probe.Part) -> str:

@@ -1,54 +1,81 @@
-"""The loop that you would write by hand, with a progress bar, validation and checkpoints."""
+"""`fit`: the loop that you would write by hand, and what its arguments mean."""
 
 import copy
+import inspect
 import math
-import sys
-import time
 from collections.abc import Callable
-from contextlib import nullcontext
-from numbers import Number
-from typing import Any
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 
-from tinynet import autograd, distributed, formats, nd
-from tinynet.core import hints, rng
-from tinynet.core.errors import ShapeError
+from tinynet import distributed, formats
+from tinynet.core import hints
 from tinynet.gluon import Block, Trainer
-from tinynet.gluon.data import ArrayDataset, DataLoader, Dataset
 from tinynet.gluon.data.sampler import check_count
-from tinynet.gluon.loss import SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
-from tinynet.metric import Accuracy
-from tinynet.tensor import Tensor
-from tinynet.training.checkpoint import Checkpoint, History
-from tinynet.training.divergence import Guard
+from tinynet.lr_scheduler import CosineScheduler
+from tinynet.metric.base import MetricLike
+from tinynet.optimizer import AdaDelta, Optimizer
+from tinynet.training.average import Average
+from tinynet.training.batches import Batches, Data
+from tinynet.training.checkpoint import Checkpoint
+from tinynet.training.holdout import split_for_fit
+from tinynet.training.inference import TRAINED_ON
+from tinynet.training.measures import Figures, Loss, chosen_loss, chosen_metrics
+from tinynet.training.progress import Progress
+from tinynet.training.run import History, Run
+from tinynet.training.stopping import Best, EarlyStopping
 
-Loss = Callable[[Any, Any], Tensor]
-DEFAULT_LOSS = SoftmaxCrossEntropyLoss(prefix="loss_")  # shared, so that calls share its plans
-BAR = "{desc} |{bar}| {elapsed}{postfix}"
+RATE = "optimizer_params={'learning_rate': ...}"
+INSTEAD = {  # what other libraries call fit's options
+    **dict.fromkeys(("lr", "learning_rate"), RATE),
+    **dict.fromkeys(("wd", "weight_decay"), "optimizer_params={'wd': ...}"),
+    **dict.fromkeys(("validation_split", "validation_data", "val_data"), "validation="),
+    **dict.fromkeys(("callback", "callbacks"), "on_epoch=function, or early_stopping=3"),
+    **dict.fromkeys(("patience", "monitor"), "early_stopping=EarlyStopping(patience, monitor)"),
+    **dict.fromkeys(("clip", "clip_grad", "clip_gradient", "max_norm"), "clip_norm="),
+    **dict.fromkeys(("scheduler", "lr_scheduler"), "schedule='cosine'"),
+    "momentum": "optimizer_params={'momentum': ...}",
+    "verbose": "progress=",
+}
 
 
 def fit(
     net: Block,
-    data: Any,
+    data: Data,
     loss: Loss | None = None,
-    optimizer: Any = "adam",
+    optimizer: str | Optimizer | Trainer = "adam",
     optimizer_params: dict[str, Any] | None = None,
     *,
     epochs: int = 1,
     batch_size: int = 128,
-    validation: Any = None,
+    validation: Data | float | None = None,
+    metrics: MetricLike = (),
+    schedule: Literal["cosine"] | None = None,
+    clip_norm: float | None = None,
+    ema: float | None = None,
+    early_stopping: int | EarlyStopping | None = None,
+    on_epoch: Callable[[int, Figures], object] | None = None,
     checkpoint: formats.PathLike | None = None,
     progress: bool = True,
     **unknown: Any,
 ) -> History:
     """Train an initialized net, and return a dict with a list of each measure, by epoch.
 
-    data, validation: a pair of arrays `(x, y)` or a Dataset, which are cut into batches of
-        `batch_size`; or a DataLoader or other iterable of `(x, y)` batches.
-    loss: gives one value per example. The default is softmax cross-entropy.
-    optimizer: what `gluon.Trainer` takes, with its options in `optimizer_params`; or a Trainer.
-    checkpoint: a file to write after each epoch. If it exists, training goes on from it.
+    - `data`: arrays `(x, y)` or a Dataset, which are shuffled and cut into batches of
+      `batch_size`; or a DataLoader or other iterable of `(x, y)` batches.
+    - `loss`: gives one value per example. The default is softmax cross-entropy.
+    - `optimizer`: what `gluon.Trainer` takes, with its options in `optimizer_params`; or a Trainer.
+    - `validation`: data to evaluate after each epoch, or the share of `data` to `split` off.
+    - `metrics`: measures besides loss and accuracy, as `metric.create` takes them.
+    - `schedule`: "cosine" lowers the learning rate to 0 over all the epochs.
+    - `clip_norm`: a bound on the joint norm of the gradients of a batch's mean loss.
+    - `ema`: the decay of a moving average of the weights. That average is what is validated, and
+      what the net ends with.
+    - `early_stopping`: how many epochs to wait for a lower validation loss, or an `EarlyStopping`.
+      The net ends with the weights of the best epoch.
+    - `on_epoch`: called as `on_epoch(epoch, figures)`, from epoch 1. Returning True ends the run.
+    - `checkpoint`: a file to write after each epoch. If it exists, training goes on from it.
 
     A loss that is not finite raises FloatingPointError, which names the layer at fault.
 
@@ -60,169 +87,70 @@ def fit(
     >>> history["accuracy"]
     [0.5, 1.0]
     """
-    if unknown.keys() & {"lr", "learning_rate", "momentum", "wd"}:
-        raise TypeError(
-            "fit takes the optimizer's options as optimizer_params={'learning_rate': ...}"
-        )
+    _check_options(unknown, epochs, clip_norm, on_epoch)
+    loss, measures = chosen_loss(loss), chosen_metrics(metrics)
+    trainer = _trainer(net, optimizer, optimizer_params)
+    together, held_out = trainer.kvstore == "dist_sync" and distributed.size() > 1, None
+    if isinstance(validation, Real):
+        data, validation, held_out = split_for_fit(net, data, validation)
+    batches, checks = Batches(net, data, batch_size, shuffle=True, shard=together), None
+    if validation is not None:
+        checks = Batches(net, validation, batch_size, shard=together)  # type: ignore[arg-type]
+        checks.follow(batches.classes)
+    if schedule is not None:
+        _follow(schedule, trainer, optimizer is trainer, epochs, batches.count())
+    if not isinstance(early_stopping, EarlyStopping | None):
+        early_stopping = EarlyStopping(early_stopping)
+    run = Run(
+        net,
+        trainer,
+        loss,
+        measures,
+        batches,
+        checks,
+        held_out,
+        clip_norm,
+        average=None if ema is None else Average(net, ema),
+        best=early_stopping and Best(early_stopping, measures, checks is not None, together),
+        together=together,
+        progress=Progress(progress),
+    )
+    saved = None if checkpoint is None else Checkpoint(checkpoint, run)
+    if saved and saved.resume():
+        run.progress.say(f"resuming from {checkpoint}, after epoch {run.epochs_done}")
+    TRAINED_ON[net] = batches.classes
+    stop = False
+    while run.epochs_done < epochs and not stop and not (run.best and run.best.exhausted):
+        figures = run.epoch(epochs)
+        try:
+            if on_epoch is not None:
+                stop = _says_stop(on_epoch(run.epochs_done, figures), together)
+        finally:  # an error in that function must not cost the epoch
+            if saved:
+                saved.save()
+    run.finish()
+    return run.history
+
+
+def _check_options(unknown: dict[str, Any], epochs: int, clip_norm: Any, on_epoch: Any) -> None:
+    for name in unknown.keys() & INSTEAD:
+        raise TypeError(f"fit has no option {name!r}. Use {INSTEAD[name]}")
     hints.refuse_options("fit", unknown, fit)
     check_count("epochs", epochs, 0)
-    loss, trainer = _loss(loss), _trainer(net, optimizer, optimizer_params)
-    together = trainer.kvstore == "dist_sync" and distributed.size() > 1
-    batches = _batches(net, data, batch_size, shuffle=True, shard=together)
-    if validation is not None:
-        validation = _batches(net, validation, batch_size, shard=together)
-    progress = progress and distributed.rank() == 0
-    saved = None if checkpoint is None else Checkpoint(checkpoint, net, trainer, batches)
-    history = saved.resume() if saved else {}
-    done = len(history.get("loss", ()))
-    if done and progress:
-        print(f"resuming from {checkpoint}, after epoch {done}", file=sys.stderr)
-    guard = Guard(net, trainer)
-    for epoch in range(done + 1, epochs + 1):
-        with _bar(f"epoch {epoch}/{epochs}", batches) if progress else nullcontext() as bar:
-            measures = _train(net, batches, loss, trainer, guard, together, bar)
-            guard.require_finite_weights()
-            if validation is not None:
-                with rng.using(np.random.default_rng(0)):  # so that it cannot change the training
-                    scores = evaluate(net, validation, loss)
-                measures |= {f"val_{name}": value for name, value in scores.items()}
-            if bar is not None:
-                bar.ncols = None  # the last line may wrap, rather than lose its end
-                bar.set_postfix_str(_describe(measures), refresh=False)
-        for name in history | measures:  # a resumed run may have gained or lost its validation
-            history.setdefault(name, [math.nan] * (epoch - 1)).append(measures.get(name, math.nan))
-        if saved:
-            saved.save(history)
-    return history
+    if clip_norm is not None and not (isinstance(clip_norm, Real) and 0 < clip_norm < math.inf):
+        raise ValueError(f"clip_norm must be a number above 0, such as 1.0, got {clip_norm!r}")
+    if on_epoch is not None:
+        try:
+            inspect.signature(on_epoch).bind(1, {})
+        except TypeError:
+            raise TypeError(
+                f"on_epoch must be a function of (epoch, figures), got {on_epoch!r}"
+            ) from None
 
 
-def evaluate(
-    net: Block, data: Any, loss: Loss | None = None, batch_size: int = 256
-) -> dict[str, float]:
-    """The mean "loss", and a classifier's "accuracy", in prediction mode. See `fit` for `data`."""
-    loss, batches, totals = _loss(loss), _batches(net, data, batch_size), np.zeros(4)
-    with autograd.pause():
-        for batch in batches:
-            *inputs, label = _fields(batch)
-            output = net(*inputs)
-            totals += _tally(loss, loss(output, label), output, label)
-    sharded = getattr(batches, "num_parts", 1) > 1
-    return _means(distributed.sum_over_ranks(totals) if sharded else totals)
-
-
-def predict(net: Block, data: Any, batch_size: int = 256) -> Any:
-    """The net's output for every example, in order, in prediction mode. Labels are ignored."""
-    outputs = []
-    with autograd.pause():
-        for batch in _batches(net, [data] if _is_array(data) else data, batch_size):
-            fields = batch if isinstance(batch, list | tuple) else [batch]
-            outputs.append(net(*(fields[:-1] or fields)))  # a lone field is no label
-        if not outputs:
-            raise ValueError("the data has no examples")
-        if isinstance(outputs[0], Tensor):
-            return nd.concat(*outputs, dim=0)
-        return tuple(nd.concat(*parts, dim=0) for parts in zip(*outputs))
-
-
-def _train(
-    net: Block, batches: Any, loss: Loss, trainer: Trainer, guard: Guard, together: bool, bar: Any
-) -> dict[str, float]:
-    """One epoch."""
-    totals, start = np.zeros(4), time.perf_counter()
-
-    def measures() -> dict[str, float]:
-        speed = float(totals[0]) / (time.perf_counter() - start)
-        return _means(totals) | {"images_per_second": speed}
-
-    for batch in batches:
-        *inputs, label = _fields(batch)
-        guard.mark()
-        with autograd.record():
-            output = net(*inputs)
-            losses = loss(output, label)
-        own = _tally(loss, losses, output, label)
-        tally: Any = distributed.sum_over_ranks(own) if together else own
-        if not math.isfinite(tally[1]):
-            raise guard.failure(inputs, label, own[1])
-        losses.backward()
-        trainer.step(tally[0])
-        totals += tally
-        if bar is not None and bar.update():  # true only when it has just been redrawn
-            bar.set_postfix_str(_describe(measures()), refresh=False)
-    return measures()
-
-
-def _tally(loss: Loss, losses: Tensor, output: Any, label: Any) -> tuple[float, ...]:
-    """A batch's examples, total loss, predictions judged, and predictions that were right."""
-    truth = np.asarray(label)
-    if not isinstance(losses, Tensor) or losses.shape[:1] != truth.shape[:1]:
-        raise ShapeError(
-            f"the loss must be a Tensor with one value for each of the {len(truth)} examples, got "
-            f"{getattr(losses, 'shape', type(losses).__name__)}. Leave out any mean over the batch"
-        )
-    if losses.shape == truth.shape * 2 and getattr(output, "size", 0) == len(truth) > 1:
-        raise ShapeError(
-            f"the loss has shape {losses.shape}: it broadcast outputs {output.shape} against "
-            f"labels {truth.shape}. Use label.reshape_like(output)"
-        )
-    accuracy = Accuracy(getattr(loss, "axis", -1))
-    if isinstance(output, Tensor) and truth.size:
-        has_classes = output.shape[:-1] == truth.shape and output.size > truth.size
-        if isinstance(loss, SoftmaxCrossEntropyLoss):
-            accuracy.update(truth if loss.sparse_label else truth.argmax(loss.axis), output)
-        elif isinstance(loss, SigmoidBinaryCrossEntropyLoss) and output.size == len(truth):
-            threshold = 0.5 if loss.from_sigmoid else 0
-            accuracy.update(truth > 0.5, np.heaviside(output.asnumpy() - threshold, 0))  # keeps NaN
-        elif has_classes and truth.dtype.kind in "iu":
-            accuracy.update(truth, output)
-    total = float(losses.asnumpy().sum(dtype=float))
-    if isinstance(loss, SoftmaxCrossEntropyLoss) and loss.from_logits and output.max() > 1e-3:
-        raise ValueError(
-            "from_logits=True means that the net ends in log_softmax, but it has outputs above 0. "
-            "For raw scores, leave it out"
-        )
-    return len(truth), total, accuracy.num_inst, accuracy.sum_metric
-
-
-def _means(totals: np.ndarray) -> dict[str, float]:
-    examples, loss, judged, right = totals.tolist()
-    if not examples:
-        raise ValueError("the data has no examples. If it is a generator, it lasts only one epoch")
-    return {"loss": loss / examples} | ({"accuracy": right / judged} if judged else {})
-
-
-def _describe(measures: dict[str, float]) -> str:
-    def words(name: str, value: float) -> str:
-        if name == "images_per_second":
-            return f"{value:,.0f} images/s"
-        return f"{name} {value:.4g}" if name.endswith("loss") else f"{name} {value:.3f}"
-
-    return ", ".join(map(words, measures, measures.values()))
-
-
-def _bar(title: str, batches: Any) -> Any:
-    from tqdm import tqdm
-
-    return tqdm(batches, title, bar_format=BAR, mininterval=0.1 if sys.stderr.isatty() else 1)
-
-
-def _is_array(x: Any) -> bool:
-    return isinstance(x, np.ndarray | Tensor)
-
-
-def _is_column(x: Any) -> bool:
-    """An array or a list of numbers. A batch is neither: it is a list of arrays."""
-    return _is_array(x) or (isinstance(x, list) and bool(x) and isinstance(x[0], Number))
-
-
-def _loss(loss: Loss | None) -> Loss:
-    if loss is not None and (not callable(loss) or isinstance(loss, type)):
-        hint = "Pass the data as one pair, (x, y)" if _is_array(loss) else f"Got {loss!r}"
-        raise TypeError(f"the loss is a function, or an object like gluon.loss.L2Loss(). {hint}")
-    return DEFAULT_LOSS if loss is None else loss
-
-
-def _trainer(net: Block, optimizer: Any, options: dict[str, Any] | None) -> Trainer:
+def _trainer(
+    net: Block, optimizer: str | Optimizer | Trainer, options: dict[str, Any] | None
+) -> Trainer:
     if not isinstance(optimizer, Trainer):
         optimizer = copy.copy(optimizer)  # so that every run starts its schedule afresh
         return Trainer(net.collect_params(), optimizer, options, kvstore="dist_sync")
@@ -231,28 +159,23 @@ def _trainer(net: Block, optimizer: Any, options: dict[str, Any] | None) -> Trai
     return optimizer
 
 
-def _batches(net: Block, data: Any, size: int, shuffle: bool = False, shard: bool = False) -> Any:
-    """Arrays or a Dataset as a DataLoader. Anything else is taken to give batches already."""
-    if _is_array(data):
-        raise TypeError(f"the data needs labels, as in (x, y), but is one array, {data.shape}")
-    if not hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
-        raise TypeError(f"expected data: arrays (x, y), a Dataset or a DataLoader, got {data!r}")
-    if isinstance(data, list | tuple) and any(map(_is_column, data)):
-        data = ArrayDataset(*[_column(net, column) for column in data])
-    if not isinstance(data, Dataset):
-        return data
-    parts, index = (distributed.size(), distributed.rank()) if shard else (1, 0)
-    return DataLoader(data, size, shuffle, num_parts=parts, part_index=index)
+def _follow(schedule: str, trainer: Trainer, given: bool, epochs: int, steps: int | None) -> None:
+    """Give the optimizer the schedule of this name."""
+    optimizer = trainer.optimizer
+    by_hand = "optimizer_params={'lr_scheduler': ...}"
+    if schedule != "cosine":
+        raise ValueError(f"schedule must be 'cosine', got {schedule!r}. Others go in {by_hand}")
+    if given or optimizer.lr_scheduler is not None:
+        raise TypeError("schedule goes neither with a Trainer nor with an lr_scheduler. Drop one")
+    if isinstance(optimizer, AdaDelta):
+        raise ValueError("adadelta has no learning rate to schedule")
+    if steps is None:
+        raise TypeError(f"schedule needs data with a length. Or pass a CosineScheduler: {by_hand}")
+    total = max(epochs * steps, 2)  # the last update has a rate of 0, and must not be the only one
+    optimizer._replace(lr_scheduler=CosineScheduler(total, optimizer.learning_rate))
 
 
-def _column(net: Block, values: Any) -> Any:
-    """An array or a tensor. NumPy's float64 takes the net's dtype here, once for all epochs."""
-    values = values if _is_array(values) else np.asarray(values)
-    wide = isinstance(values, np.ndarray) and values.dtype == np.float64
-    return net._as_tensors((values,))[0] if wide else values
-
-
-def _fields(batch: Any) -> Any:
-    if not isinstance(batch, list | tuple) or len(batch) < 2:
-        raise TypeError(f"each batch must be a pair (x, y), got a lone {type(batch).__name__}")
-    return batch
+def _says_stop(answer: object, together: bool) -> bool:
+    """Only True counts, since a function that logs may return anything. One rank stops all."""
+    stop = answer is True or answer is np.True_
+    return bool(distributed.sum_over_ranks([stop])[0]) if together else stop
