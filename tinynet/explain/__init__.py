@@ -2,10 +2,11 @@
 show them. matplotlib is imported when the first one is drawn."""
 
 from tinynet.explain.dot import autograd_graph
-from tinynet.explain.plots import curves, feature_maps, filters, saliency
+from tinynet.explain.mistakes import confusion_matrix, worst_mistakes
+from tinynet.explain.plots import curves, feature_maps, filters, grad_cam, saliency
 from tinynet.explain.windows import animate_window, coverage, sliding_window
 
 __all__ = [
-    "animate_window", "autograd_graph", "coverage", "curves", "feature_maps", "filters",
-    "saliency", "sliding_window",
+    "animate_window", "autograd_graph", "confusion_matrix", "coverage", "curves", "feature_maps",
+    "filters", "grad_cam", "saliency", "sliding_window", "worst_mistakes",
 ]  # fmt: skip

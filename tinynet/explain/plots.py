@@ -1,18 +1,22 @@
-"""What a net has learnt: its filters, feature maps, saliency and training curves."""
+"""What a net has learnt: its filters, feature maps, heat maps and training curves."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinynet import autograd
-from tinynet.explain.canvas import Figure, bare, new_figure
+from tinynet.explain.canvas import Axes, Figure, bare, class_names, new_figure, show
 from tinynet.gluon import Block, nn, probe
 from tinynet.tensor import Tensor
+from tinynet.training.inference import TRAINED_ON
+from tinynet.training.measures import SPEED
+
+type Classes = ArrayLike | None
 
 
-def _images(x: Any, most: int) -> Tensor:
+def _images(x: ArrayLike, most: int) -> Tensor:
     images = Tensor(x, np.uint8 if getattr(x, "dtype", None) == np.uint8 else None)
     images = images.expand_dims(0) if images.ndim == 3 else images
     if images.ndim != 4 or not 1 <= len(images) <= most:
@@ -20,15 +24,6 @@ def _images(x: Any, most: int) -> Tensor:
             f"expected (channels, height, width), or a batch of at most {most}, got {np.shape(x)}"
         )
     return images
-
-
-def _stretched(values: np.ndarray) -> np.ndarray:
-    return (values - values.min()) / (np.ptp(values) or 1)
-
-
-def _show(axes: Any, image: np.ndarray) -> None:
-    """Three channels are colours. Any other number is averaged to grey."""
-    axes.imshow(_stretched(image.transpose(1, 2, 0) if len(image) == 3 else image.mean(0)), "gray")
 
 
 def filters(layer: nn.Conv2D, most: int = 32) -> Figure:
@@ -53,7 +48,7 @@ def filters(layer: nn.Conv2D, most: int = 32) -> Figure:
     return figure
 
 
-def feature_maps(net: Block, x: Any, most: int = 8) -> Figure:
+def feature_maps(net: Block, x: ArrayLike, most: int = 8) -> Figure:
     """One image, and under it the first `most` channels that each layer makes of it."""
     image, parts = _images(x, 1), probe.parts(net)
     with autograd.pause():
@@ -61,7 +56,7 @@ def feature_maps(net: Block, x: Any, most: int = 8) -> Figure:
     rows = [("input", image.asnumpy()[0])] + [
         (parts[block].label, y.asnumpy()[0])
         for block, _, y in calls
-        if parts[block].is_layer and isinstance(y, Tensor) and y.ndim == 4 and y[0, 0].size > 1
+        if parts[block].is_layer and _are_maps(y)
     ]
     across = max(min(len(maps), most) for _, maps in rows) + 2
     figure = new_figure(0.8 * across, 0.8 * len(rows), None)
@@ -74,7 +69,7 @@ def feature_maps(net: Block, x: Any, most: int = 8) -> Figure:
     return figure
 
 
-def saliency(net: Block, x: Any, label: Any = None, names: Sequence[str] = ()) -> Figure:
+def saliency(net: Block, x: ArrayLike, label: Classes = None, names: Sequence[str] = ()) -> Figure:
     """Up to 16 images, each over the size of the gradient of its class's score for each pixel.
 
     `label` is the class, or one per image; the default is the predicted one. `names` names them.
@@ -82,22 +77,81 @@ def saliency(net: Block, x: Any, label: Any = None, names: Sequence[str] = ()) -
     images = _images(x, 16)
     images.attach_grad()
     with autograd.record(train_mode=False):
-        scores = net(images).flatten()
-        wanted = scores.argmax(1) if label is None else label
-        classes = np.broadcast_to(np.asarray(wanted), len(images))
-        picked = scores.pick(Tensor(classes), 1)
+        picked, titles = _picked(net, net(images), label, names)
     heat = np.abs(autograd.grad(picked, [images])[0].asnumpy()).max(1)
-    figure = new_figure(1.1 * len(images), 2.4)
-    grid = figure.subplots(2, len(images), squeeze=False)
-    for (above, below), image, values, n in zip(grid.T, images.asnumpy(), heat, map(int, classes)):
-        _show(bare(above, names[n] if len(names) else f"class {n}"), image)
-        bare(below).imshow(values, "inferno")
+    figure, below = _under_images(images, titles)
+    for axes, values in zip(below, heat):
+        axes.imshow(values, "inferno")
     return figure
 
 
+def grad_cam(
+    net: Block,
+    x: ArrayLike,
+    label: Classes = None,
+    names: Sequence[str] = (),
+    layer: Block | None = None,
+) -> Figure:
+    """Up to 16 images, each over the regions that speak for its class (Selvaraju et al., 2017).
+
+    The heat is a layer's feature maps, each weighted by the mean gradient of the class's score
+    for it, summed, and cut off at 0. The default `layer` is the one that makes the last maps.
+    `label` and `names` are as for `saliency`. The figure's `heat` is (images, rows, columns).
+    """
+    images = _images(x, 16)
+    images.attach_grad()  # so that frozen layers are recorded too
+    with autograd.record(train_mode=False):
+        calls = probe.watch(net, [images])
+        picked, titles = _picked(net, calls[-1].output, label, names)
+    found = [y for block, _, y in calls if layer in (None, block) and _are_maps(y)]
+    if not found:
+        raise ValueError(
+            "Grad-CAM needs a layer of the net, such as net[0], whose output is feature maps of "
+            f"more than one cell. Got {'a net with none' if layer is None else repr(layer)}"
+        )
+    maps = found[-1].asnumpy()
+    slopes = autograd.grad(picked, [found[-1]])[0].asnumpy().mean((2, 3), keepdims=True)
+    figure, below = _under_images(images, titles)
+    figure.heat = np.maximum((slopes * maps).sum(1), 0)
+    for axes, image, heat in zip(below, images.asnumpy(), figure.heat):
+        show(axes, image.mean(0, keepdims=True))
+        whole = axes.images[0].get_extent()
+        axes.imshow(heat, "inferno", vmin=0, alpha=0.6, extent=whole, interpolation="bilinear")
+    return figure
+
+
+def _are_maps(y: object) -> bool:
+    return isinstance(y, Tensor) and y.ndim == 4 and y.shape[2] * y.shape[3] > 1
+
+
+def _picked(
+    net: Block, output: Tensor, label: Classes, names: Sequence[str]
+) -> tuple[Tensor, list[str]]:
+    """Each image's score for its class, and that class's name."""
+    scores = output.reshape(len(output), -1)
+    wanted = scores.asnumpy().argmax(1) if label is None else np.asarray(label).reshape(-1)
+    count = scores.shape[1]
+    if len(wanted) not in (1, len(scores)) or not np.isin(wanted, np.arange(count)).all():
+        raise ValueError(
+            f"label must be a class from 0 to {count - 1}, or one per image, got {label!r}"
+        )
+    classes = np.broadcast_to(wanted, len(scores)).astype(int)
+    known = class_names(list(names) or TRAINED_ON.get(net) or (), classes.max() + 1)
+    return scores.pick(Tensor(classes), 1), [known[index] for index in classes]
+
+
+def _under_images(images: Tensor, titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """A row of the images, and a row of empty axes."""
+    figure = new_figure(1.1 * len(images), 2.4)
+    above, below = figure.subplots(2, len(images), squeeze=False)
+    for axes, image, title in zip(above, images.asnumpy(), titles):
+        show(bare(axes, title), image)
+    return figure, list(map(bare, below))
+
+
 def curves(history: Mapping[str, Sequence[float]]) -> Figure:
-    """The loss and accuracy by epoch, from what `tinynet.fit` returns."""
-    measures = [name for name in ("loss", "accuracy") if name in history]
+    """The loss and each metric by epoch, from what `tinynet.fit` returns."""
+    measures = list(dict.fromkeys(name.removeprefix("val_") for name in history if name != SPEED))
     if not measures:
         raise ValueError(f"expected a history with a 'loss', but it has {list(history)}")
     figure = new_figure(3.6 * len(measures), 2.6)
@@ -105,7 +159,8 @@ def curves(history: Mapping[str, Sequence[float]]) -> Figure:
         for key, label in (name, "training"), (f"val_{name}", "validation"):
             if key in history:
                 axes.plot(range(1, len(history[key]) + 1), history[key], ".-", label=label)
-        axes.set(xlabel="epoch", ylabel=name)
+        axes.set_xlabel("epoch")
+        axes.set_ylabel(name, parse_math=False)
         axes.locator_params("x", integer=True, min_n_ticks=1)
         axes.grid(alpha=0.3)
         axes.legend()

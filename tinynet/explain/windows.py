@@ -1,16 +1,18 @@
 """A layer's window at work: the numbers in its cells, and how often it sees each pixel."""
 
+import base64
 import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinynet import autograd, formats
 from tinynet.core import geometry, ops
 from tinynet.core.window import Pair, Sizes, Window, whole_numbers
 from tinynet.explain.canvas import Figure, bare, new_figure, png
-from tinynet.gluon import nn
+from tinynet.gluon import Block, nn
 from tinynet.tensor import Tensor
 
 MOST_CELLS, MOST_CHANNELS, MOST_FRAMES = 20, 4, 100  # beyond these nobody could read the picture
@@ -19,7 +21,7 @@ PLAIN, PADDING, UNREAD, WEIGHT = "white", "#e4e4e4", "#f6c9c4", "#fde9b8"
 LIT = {PLAIN: "#9fd0f5", PADDING: "#b7c8d6"}
 
 
-def _window_of(layer: Any) -> Window:
+def _window_of(layer: Block) -> Window:
     slides = isinstance(layer, nn.Conv2D | nn.MaxPool2D | nn.AvgPool2D)
     if not slides or isinstance(layer, nn.Conv2DTranspose) or layer.axes != 2:
         raise TypeError(f"expected a Conv2D, MaxPool2D or AvgPool2D, got {type(layer).__name__}")
@@ -30,7 +32,7 @@ def _title(layer: Any) -> str:
     return f"{type(layer).__name__}({layer.window.describe()})"
 
 
-def _number(value: Any) -> str:
+def _number(value: float) -> str:
     return f"{value + 0:.0f}" if 10 <= abs(value) < 1e4 else f"{round(float(value), 2) + 0:.2g}"
 
 
@@ -43,7 +45,7 @@ def window_counts(window: Window, size: Pair) -> np.ndarray:
 class Scene:
     """The padded input, the kernel and the output side by side, measured in cells."""
 
-    def __init__(self, layer: Any, x: Any, channel: int) -> None:
+    def __init__(self, layer: Any, x: ArrayLike, channel: int) -> None:
         self.layer, self.window = layer, _window_of(layer)
         self._compute(Tensor(x), channel)
         count, rows, columns = self.padded.shape
@@ -141,17 +143,18 @@ class Scene:
         if isinstance(layer, nn.MaxPool2D):
             return f"max({_joined(terms, ', ')})"
         divisor = ops.divisors(self.window, self.size, layer.count_include_pad)[row, column]
-        return f"({_joined(terms, ' + ')}) / {divisor}"
+        return f"({_joined(terms, ' + ')}) / {divisor:g}"
 
 
 def _joined(terms: list[str], sign: str) -> str:
     return sign.join(terms if len(sign.join(terms)) < 64 else [*terms[:3], "...", terms[-1]])
 
 
-def sliding_window(layer: Any, x: Any, at: Pair = (0, 0), channel: int = 0) -> Figure:
+def sliding_window(layer: Block, x: ArrayLike, at: Pair = (0, 0), channel: int = 0) -> Figure:
     """The window of a Conv2D or a pooling layer that makes cell `at` of output `channel`.
 
-    `x` is one small image. Padding is grey, and pixels that no window reads are red.
+    `x` is one image, of up to 20 cells a side with its padding, and up to 4 input channels.
+    Padding is grey, and pixels that no window reads are red.
     """
     scene = Scene(layer, x, channel)
     row, column = whole_numbers("at", at, 2, least=0)
@@ -161,27 +164,45 @@ def sliding_window(layer: Any, x: Any, at: Pair = (0, 0), channel: int = 0) -> F
     return scene.figure
 
 
+class Gif(bytes):
+    """The bytes of a GIF, which a notebook plays."""
+
+    def __repr__(self) -> str:
+        return f"<GIF of {len(self):,} bytes>"
+
+    def _repr_html_(self) -> str:
+        return f'<img src="data:image/gif;base64,{base64.b64encode(self).decode()}">'
+
+
 def animate_window(
-    layer: Any, x: Any, path: formats.PathLike, channel: int = 0, seconds: float = 0.8
-) -> None:
-    """Write `sliding_window` as a GIF that spends `seconds` on each position."""
+    layer: Block,
+    x: ArrayLike,
+    path: formats.PathLike | None = None,
+    channel: int = 0,
+    seconds: float = 0.8,
+) -> Gif:
+    """`sliding_window` at each of up to 100 positions for `seconds`, as the bytes of a GIF.
+
+    A notebook plays it. With a `path`, it is also written there.
+    """
     from PIL import Image
 
-    scene, frames = Scene(layer, x, channel), []
+    scene, frames, file = Scene(layer, x, channel), [], io.BytesIO()
     if scene.output.size > MOST_FRAMES:
         raise ValueError(f"{scene.output.size} positions are over {MOST_FRAMES}. Crop the input")
-    with formats.atomic_write(path) as file:
-        for row, column in np.ndindex(scene.output.shape):
-            scene.move(row, column, hide_later=True)
-            frames.append(Image.open(io.BytesIO(png(scene.figure))).convert("RGB"))
-        palette = frames[-1].quantize(32)
-        first, *rest = [
-            frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames
-        ]
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 * seconds, loop=0)
+    for row, column in np.ndindex(scene.output.shape):
+        scene.move(row, column, hide_later=True)
+        frames.append(Image.open(io.BytesIO(png(scene.figure))).convert("RGB"))
+    palette = frames[-1].quantize(32)
+    first, *rest = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 * seconds, loop=0)
+    if path is not None:
+        with formats.atomic_write(path) as target:
+            target.write(file.getvalue())
+    return Gif(file.getvalue())
 
 
-def coverage(layers: Any, size: Sizes) -> Figure:
+def coverage(layers: Block | Sequence[Block], size: Sizes) -> Figure:
     """How many windows see each pixel of an image of this size, for a layer or a list of them."""
     layers = layers if isinstance(layers, Sequence) else [layers]
     height, width = whole_numbers("size", size, 2)

@@ -119,6 +119,16 @@ def _column(values: Any, net: Block | None) -> Tensor | np.ndarray:
     return net._as_tensors((array,))[0] if net and array.dtype == np.float64 else array
 
 
+def shuffles(loader: DataLoader) -> bool:
+    batches = loader._batch_sampler
+    return type(batches) is BatchSampler and type(batches._sampler) is RandomSampler
+
+
+def visits_all(loader: DataLoader) -> bool:
+    """Whether it takes each item once, with no sampler of the user's own."""
+    return loader._in_order or shuffles(loader)
+
+
 def loader_like(loader: DataLoader, dataset: Dataset, **changes: Any) -> DataLoader:
     """A loader that reads and stacks the items of `dataset` as this one does its own."""
     return DataLoader(
@@ -164,8 +174,7 @@ def _whole_and_in_order(loader: DataLoader) -> DataLoader:
     """The loader without its shuffling, its dropping of a last batch and its division."""
     batches = loader._batch_sampler
     if type(batches) is BatchSampler:
-        order = batches._sampler
-        order = range(len(order)) if type(order) is RandomSampler else order
+        order = range(len(batches._sampler)) if shuffles(loader) else batches._sampler
         batches = BatchSampler(order, batches._batch_size)
     first, second = ([as_indices(batch).tolist() for batch in batches] for _ in range(2))
     if first != second and second:  # a generator lasts only once

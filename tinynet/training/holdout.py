@@ -9,10 +9,10 @@ import numpy as np
 
 from tinynet.core import rng
 from tinynet.gluon import Block
-from tinynet.gluon.data import BatchSampler, DataLoader, Dataset, RandomSampler, SimpleDataset
+from tinynet.gluon.data import DataLoader, Dataset, SimpleDataset
 from tinynet.gluon.data.dataset import labels_of, read_items
 from tinynet.metric.base import as_array
-from tinynet.training.batches import Data, as_dataset, loader_like
+from tinynet.training.batches import Data, as_dataset, loader_like, shuffles, visits_all
 
 
 def split(data: Data, share: float) -> tuple[Dataset, Dataset]:
@@ -43,16 +43,14 @@ def split_for_fit(net: Block, data: Data, share: float) -> tuple[Data, Data, int
         )
     if loader is None:
         return train, validation, checksum
-    batches = loader._batch_sampler
-    shuffled = type(batches) is BatchSampler and type(batches._sampler) is RandomSampler
-    if not (shuffled or loader._in_order):
+    if not visits_all(loader):
         raise TypeError(
             "a DataLoader with a sampler of your own cannot be split. Call tinynet.split on its "
             "dataset, and pass the second part as validation"
         )
-    size, last = batches._batch_size, batches._last_batch
+    size, last = loader._batch_sampler._batch_size, loader._batch_sampler._last_batch
     return (
-        loader_like(loader, train, batch_size=size, shuffle=shuffled, last_batch=last),
+        loader_like(loader, train, batch_size=size, shuffle=shuffles(loader), last_batch=last),
         loader_like(loader, validation, batch_size=size),
         checksum,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinynet import distributed, metric
 from tinynet.core.errors import ShapeError
-from tinynet.gluon.loss import SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
+from tinynet.gluon.loss import DiceLoss, SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
 from tinynet.metric.base import MetricLike, as_array
 from tinynet.metric.classes import ClassMetric
 from tinynet.metric.reading import Coding
@@ -125,6 +125,8 @@ def _gathered(part: Tensor) -> Tensor:
 
 
 def _check(loss: Loss, losses: object, output: Any, truth: np.ndarray) -> None:
+    if getattr(loss, "per_example", True) is False:
+        raise ValueError(f"{type(loss).__name__} gives one value a batch. Pass it per_example=True")
     if not isinstance(losses, Tensor) or losses.shape[:1] != truth.shape[:1]:
         raise ShapeError(
             f"the loss must be a Tensor with one value for each of the {len(truth)} examples, got "
@@ -153,6 +155,10 @@ def _coding(
     if isinstance(loss, SigmoidBinaryCrossEntropyLoss):
         lone = shape[1:2] in ((), (1,))
         return Coding(1, ignored, threshold=0.5 if loss.from_sigmoid else 0), lone
+    if isinstance(loss, DiceLoss):
+        lone = shape[loss.axis] == 1
+        threshold = None if loss.sparse_label and not lone else 0.5 * loss.from_probabilities
+        return Coding(loss.axis, ignored, threshold), loss.sparse_label or lone
     told = [x.axis for x in (loss, *asked) if getattr(x, "axis", None) is not None]  # type: ignore[attr-defined]
     axes = {axis % max(len(shape), 1) for axis in told[:1] or (1, -1)}
     fitting = [a for a in axes if a and shape[a] > 1 and shape[:a] + shape[a + 1 :] == truth.shape]

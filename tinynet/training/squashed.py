@@ -14,18 +14,20 @@ from tinynet.metric.base import as_array
 from tinynet.tensor import Tensor
 from tinynet.training.measures import Loss
 
+OPTIONS = "from_logits", "from_sigmoid", "from_probabilities"  # false where a loss takes scores
 MOVES = {"reshape", "transpose", "index", "cast"}
 
 
 def warn_if_squashed(net: Block, loss: Loss, inputs: Sequence[Any], output: Any) -> None:
-    ready = getattr(loss, "from_logits", getattr(loss, "from_sigmoid", None))
+    option = next((name for name in OPTIONS if hasattr(loss, name)), "")
+    ready = getattr(loss, option, None)
     if not isinstance(output, Tensor) or not (ready is False or isinstance(loss, LogisticLoss)):
         return
     values = as_array(output)
     if not values.size or not 0 <= values.min() <= values.max() <= 1:
         return
     if (last := _last_op(net, inputs)) in ("softmax", "sigmoid"):
-        other = ", or give the loss from_sigmoid=True" if hasattr(loss, "from_sigmoid") else ""
+        other = f", or give the loss {option}=True" if option in OPTIONS[1:] else ""
         warnings.warn(
             f"the net ends in {last}, but {type(loss).__name__} takes raw scores, so it will train "
             f"badly. Take the {last} out of the net{other}",
