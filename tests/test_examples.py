@@ -32,7 +32,7 @@ def figures(text):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_has_a_test_and_help(name, run, capsys):
-    assert f"test_{name}" in globals() or name == "resnet18"  # see test_pretrained.py
+    assert f"test_{name}" in globals()
     with pytest.raises(SystemExit, match="0"):
         run(name, "--help")
     assert capsys.readouterr().out.startswith("usage:")

@@ -128,8 +128,9 @@ class Optimizer:
         known |= self.defaults
         for name, value in options.items():
             if name not in known:
-                kind = type(self).__name__
-                raise TypeError(f"{kind} has no option {name!r}. {hints.advice(name, known)}")
+                short = name == "epsilon" and "eps" in known
+                advice = "Use 'eps'" if short else hints.advice(name, known)
+                raise TypeError(f"{type(self).__name__} has no option {name!r}. {advice}")
             _check(name, value)
         if isinstance(lr_scheduler, str):
             raise TypeError(

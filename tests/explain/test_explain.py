@@ -1,6 +1,8 @@
+import base64
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image
 
 from tinynet import autograd, explain, kernels, nd, nn
 from tinynet.explain import windows
+from tinynet.gluon.data import ArrayDataset, DataLoader
 from tinynet.testing import strategies
 
 colours = pytest.importorskip("matplotlib.colors")
@@ -170,3 +173,86 @@ def test_matplotlib_is_needed_only_to_draw():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install matplotlib" in done.stderr
+
+
+def test_the_animation_and_the_graph_show_themselves_in_a_notebook():
+    page = explain.animate_window(nn.MaxPool2D(2), GRID)._repr_html_()
+    assert base64.b64decode(ElementTree.XML(page + "</img>").get("src").split(",")[1])[:3] == b"GIF"
+    x, name = nd.ones(2), "<script>&\0"
+    x.attach_grad()
+    with autograd.record():
+        y = x.exp() + x
+    svg = ElementTree.XML(explain.autograd_graph(y, {name: x})._repr_svg_())
+    words = [text.text for text in svg.findall("{*}text")]
+    assert words[::2] == ["<script>& ", "exp", "add"] and len(svg.findall(".//{*}path")) == 3
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_grad_cam_of_a_pooled_linear_head_is_its_weighted_maps(path, frozen):
+    head, x = nn.Dense(2, use_bias=False), nd.random.normal(shape=(2, 1, 6, 6))
+    head.weight.set_data([[1, -2, 0], [0, 1, 3]])
+    net = nn.Sequential()
+    net.add(conv(nd.random.normal(shape=(3, 1, 3, 3))), nn.ReLU(), nn.GlobalAvgPool2D(), head)
+    net.collect_params().setattr("grad_req", "null" if frozen else "write")
+    figure = explain.grad_cam(net, x, [1, 0], ["a", "b"])
+    want = np.einsum("nc,nchw->nhw", head.weight.data().asnumpy()[::-1], net[:2](x).asnumpy()) / 16
+    np.testing.assert_allclose(figure.heat, want.clip(0), atol=1e-6)
+    assert [axes.get_title() for axes in figure.axes[:2]] == ["b", "a"] and pictures(figure)
+    assert not np.allclose(explain.grad_cam(net, x, [1, 0], layer=net[0]).heat, figure.heat)
+
+
+SCORES = np.array([[1, 0, 0], [0, 2, 0], [0, 1, 0], [9, 0, 0], [0, 0, 1]], "float32")
+LABELS = np.array([0, 0, 1, 2, 2])
+
+
+def test_the_confusion_matrix_has_a_row_for_each_true_class():
+    names = ["$ant", "b_$ee", "cat"]
+    for source in (SCORES, LABELS), (nn.Identity(), (SCORES, LABELS)), (SCORES, np.eye(3)[LABELS]):
+        figure = explain.confusion_matrix(*source, names)
+        assert figure.counts.tolist() == [[1, 1, 0], [0, 1, 0], [1, 0, 1]]
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == names
+    assert pictures(figure)[0][2].tolist() == [0.5, 0, 0.5]
+    masks = explain.confusion_matrix(SCORES.T[None, :, None], np.array([[[0, 255, 1, 2, 2]]]))
+    assert masks.counts.tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 1]]
+
+
+def test_class_names_come_from_the_data_and_are_matched_to_the_nets():
+    data = ArrayDataset(SCORES[[0, 4]], [0, 1])
+    data.synsets = ["ant", "cat"]
+    figure = explain.confusion_matrix(nn.Identity(), data, ["ant", "bee", "cat"])
+    assert figure.counts.diagonal().tolist() == [1, 0, 1]
+    figure = explain.confusion_matrix(SCORES[:2, :2], DataLoader(data, 1, shuffle=True))
+    assert figure.axes[0].get_xticklabels()[1].get_text() == "cat"
+    with pytest.raises(ValueError, match="scores 3 classes"):
+        explain.confusion_matrix(nn.Identity(), data)
+
+
+def test_the_worst_mistakes_come_first():
+    photos = np.arange(5, dtype="uint8")[:, None, None, None] * np.ones((4, 6, 3), "uint8") * 51
+    figure = explain.worst_mistakes(SCORES, (photos, LABELS), ["ant", "bee", "cat"])
+    assert figure.indices == [3, 1] and figure.axes[0].get_title() == "cat\ntaken for ant"
+    np.testing.assert_allclose(pictures(figure)[0], np.full((4, 6, 3), 0.6))
+    lone = explain.worst_mistakes(SCORES[:, :1] - 0.5, (photos, LABELS * 0), threshold=0, most=1)
+    assert lone.indices == [3]
+    assert not pictures(explain.worst_mistakes(SCORES, (photos, SCORES.argmax(1))))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: explain.confusion_matrix((SCORES, LABELS), nn.Identity()), "comes first"),
+        (lambda: explain.confusion_matrix(LABELS, SCORES), "scores, comes first"),
+        (lambda: explain.confusion_matrix(nn.Identity(), SCORES), "needs data with labels"),
+        (lambda: explain.confusion_matrix(SCORES[:2], LABELS), "5 labels, but 2"),
+        (lambda: explain.confusion_matrix(SCORES, LABELS, ["a"]), "3 classes, but only 1"),
+        (lambda: explain.confusion_matrix(SCORES * np.nan, LABELS), "hold a NaN"),
+        (lambda: explain.confusion_matrix(SCORES, [(SCORES, LABELS)]), "ready-made"),
+        (lambda: explain.worst_mistakes(SCORES, LABELS), "needs pictures"),
+        (lambda: explain.worst_mistakes(SCORES, (SCORES, LABELS)), "draws pictures"),
+        (lambda: explain.grad_cam(nn.Flatten(), GRID[None]), "feature maps"),
+        (lambda: explain.grad_cam(nn.Flatten(), GRID[None], "cat"), "class from 0 to 8"),
+    ],
+)
+def test_mistakes_in_judging_a_classifier_are_explained(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

@@ -30,7 +30,8 @@ def test_pandas_is_read_by_position():
     for data in (x, table.y), [x, table.y.astype("Int64")]:
         found = fit(dense(), data, validation=0.4, progress=False)
         assert found["val_loss"] == fit(dense(), arrays, validation=0.4, progress=False)["val_loss"]
-    assert evaluate(dense(), [(x, table.y)]) == evaluate(dense(), arrays)
+    net = dense()
+    assert evaluate(net, [(x, table.y)]) == evaluate(net, arrays)
     same(predict(nn.Identity(), x, 3), arrays[0])
     with pytest.raises(TypeError, match=r"holds such as 'ant'.*np.unique"):
         fit(dense(), (x, pd.Series(["ant"] * 10)))
@@ -150,7 +151,10 @@ class Lottery:
         (lambda: fit(dense(), (X, Y), validation=True), "such as 0.2"),
         (lambda: fit(dense(), (X, Y), validation=0.01), "10 examples are too few"),
         (lambda: fit(dense(), [(X, Y)], validation=0.2), "not ready-made batches"),
-        (lambda: fit(dense(), DataLoader(X, 4, sampler=range(10)), validation=0.2), "tinynet.split"),
+        (
+            lambda: fit(dense(), DataLoader(X, 4, sampler=range(10)), validation=0.2),
+            "tinynet.split",
+        ),
         (lambda: fit(dense(), "photos"), "ImageFolderDataset"),
         (lambda: fit(dense(), (X, ["ant"] * 10)), "must be numbers"),
     ],

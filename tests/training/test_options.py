@@ -205,14 +205,18 @@ def test_all_of_it_resumes_bit_for_bit(tmp_path, path):
 )
 def test_a_run_does_not_resume_as_another(change, message):
     with pytest.raises(ValueError, match=message):
-        fit(make_net(), checkpoint=SAVED / "fit-2.checkpoint", **EVERYTHING | change | {"epochs": 0})
+        fit(
+            make_net(), checkpoint=SAVED / "fit-2.checkpoint", **EVERYTHING | change | {"epochs": 0}
+        )
 
 
 def test_the_kept_checkpoint_of_version_2_still_resumes(tmp_path):
     """It holds `make_net()` after two epochs of EVERYTHING. Never write it again."""
     net, file = make_net(seed=2), shutil.copy(SAVED / "fit-2.checkpoint", tmp_path)
     history = fit(net, checkpoint=file, **EVERYTHING)
-    np.testing.assert_allclose(history["val_loss"], KEPT, rtol=1e-3)
+    np.testing.assert_allclose(
+        history["val_loss"], [0.76884, 0.5798, 0.47508, 0.46357, 0.46407], rtol=1e-3
+    )
     assert evaluate(net, tinynet.training.split((X, Y), 0.2)[1])["loss"] == min(history["val_loss"])
 
 

@@ -20,6 +20,7 @@ from tinynet.training.batches import Data, as_dataset, is_array, renumbering, vi
 
 MOST_NUMBERED, MOST_NAMED, MOST_CLASSES = 30, 100, 4096  # in a confusion matrix
 MOST_SHOWN = 64
+ORDER = "the net, or its scores, comes first, and then the data or its labels"
 
 
 class Verdicts:
@@ -29,8 +30,9 @@ class Verdicts:
         self, net: Block | ArrayLike, data: Any, names: Sequence[str], threshold: float | None
     ) -> None:
         if isinstance(data, Block) or not (callable(net) or is_array(net)):
-            raise TypeError("the net, or its scores, comes first, and then the data")
-        self.data = None if is_array(data) else _dataset(data)
+            raise TypeError(ORDER)
+        flat = isinstance(data, list) and all(map(np.isscalar, data))
+        self.data = None if flat or is_array(data) else _dataset(data)
         labels = as_array(by_position(data)) if self.data is None else _labels(self.data)
         known = list(names) or (inference.TRAINED_ON.get(net) if callable(net) else None)
         if callable(net):
@@ -40,6 +42,8 @@ class Verdicts:
         scores, own = as_array(net), getattr(self.data, "synsets", None)
         if len(scores) != len(labels):
             raise ShapeError(f"there are {len(labels)} labels, but {len(scores)} predictions")
+        if scores.size < labels.size:
+            raise TypeError(ORDER)
         if own and not known:
             inference.require_every_class(own, scores.shape, labels.shape)
         elif own and known and set(own) & set(known):  # or else they are just other words

@@ -15,7 +15,7 @@ from tinynet.tensor import Tensor
 from tinynet.training.measures import Loss
 
 OPTIONS = "from_logits", "from_sigmoid", "from_probabilities"  # false where a loss takes scores
-MOVES = {"reshape", "transpose", "index", "cast"}
+MOVES = {"reshape", "transpose", "index", "cast", "copy"}
 
 
 def warn_if_squashed(net: Block, loss: Loss, inputs: Sequence[Any], output: Any) -> None:
