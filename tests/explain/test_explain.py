@@ -217,7 +217,7 @@ def test_the_confusion_matrix_has_a_row_for_each_true_class():
 
 
 def test_class_names_come_from_the_data_and_are_matched_to_the_nets():
-    data = ArrayDataset(SCORES[[0, 4]], [0, 1])
+    data = ArrayDataset(SCORES[[0, 4]], np.arange(2))
     data.synsets = ["ant", "cat"]
     figure = explain.confusion_matrix(nn.Identity(), data, ["ant", "bee", "cat"])
     assert figure.counts.diagonal().tolist() == [1, 0, 1]

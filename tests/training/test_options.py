@@ -118,14 +118,19 @@ class Scripted(metric.EvalMetric):
 def test_early_stopping_ends_on_the_best_weights(figures, options, best, run, tmp_path):
     rule, seen = EarlyStopping(2, "score", **{"higher_is_better": False, **options}), []
     script = Scripted(figures)
-    for stop in 2, None:  # the second run resumes the first
 
-        def note(epoch, _, stop=stop):
+    def until(stop):
+        net = make_net()
+
+        def note(epoch, _):
             seen.append(weights(net))
             return epoch == stop
 
-        net, options = make_net(), {"metrics": script, "early_stopping": rule, "on_epoch": note}
-        history = fit(net, epochs=len(figures), checkpoint=tmp_path / "run", **options)
+        given = {"metrics": script, "early_stopping": rule, "checkpoint": tmp_path / "run"}
+        return net, fit(net, epochs=len(figures), on_epoch=note, **given)
+
+    until(2)
+    net, history = until(None)  # which resumes
     assert len(history["loss"]) == len(seen) == run
     assert weights(net).tolist() == seen[best - 1].tolist()
 
