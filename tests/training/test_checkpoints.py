@@ -107,3 +107,17 @@ def test_the_kept_files_still_resume(name):
     trainer.load_states(SAVED / "adam.states")
     train(net, trainer, 3)
     np.testing.assert_allclose(net(nd.array(X))[0], [-0.0076, 0.10405, -0.27669], rtol=1e-4)
+
+
+def test_metadata_is_kept_with_the_weights(tmp_path):
+    net, notes = (
+        nn.Dense(1, in_units=1),
+        {"classes": ["ant", "b\N{LATIN SMALL LETTER E WITH ACUTE}e"]},
+    )
+    net.initialize()
+    net.save_parameters(tmp_path / "net.safetensors", metadata=notes)
+    assert tinynet.formats.load_metadata(tmp_path / "net.safetensors") == notes
+    assert tinynet.formats.load_metadata(SAVED / "net.safetensors") == {}
+    nn.Dense(1).load_parameters(tmp_path / "net.safetensors")
+    with pytest.raises(ValueError, match=r"ends in \.safetensors"):
+        net.save_parameters(tmp_path / "net.params", metadata=notes)

@@ -87,7 +87,7 @@ def autograd_graph(y: Tensor, *names: Block | Mapping[str, Tensor]) -> Drawing:
         tensors: Any = source
         if isinstance(source, Block):
             tensors = {path: param._tensor for path, param in source._params_by_path().items()}
-        named |= {x._link[0]: name for name, x in tensors.items() if x is not None and x._link}
+        named |= {x._leaf: name for name, x in tensors.items() if x is not None and x._leaf}
     calls = history(starting_points([y], [None])[0])
     sources = [parent[0] for node in calls for parent in node.parents if parent]
     numbers = {node: i for i, node in enumerate(dict.fromkeys(sources + calls))}

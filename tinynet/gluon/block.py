@@ -231,15 +231,22 @@ class Block:
 
     # Files
 
-    def save_parameters(self, filename: str | PathLike[str], deduplicate: bool = False) -> None:
+    def save_parameters(
+        self,
+        filename: str | PathLike[str],
+        deduplicate: bool = False,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
         """Write MXNet's format, or safetensors if the name ends in `.safetensors`.
 
-        With `deduplicate`, a parameter that several layers share is written once.
+        With `deduplicate`, a parameter that several layers share is written once. safetensors also
+        holds `metadata`, such as class names, which `tinynet.formats.load_metadata` reads.
         """
         params = self._params_by_path()
         if deduplicate:
             params = {path: p for p, path in {p: path for path, p in params.items()}.items()}
-        formats.save_arrays(filename, {path: p.data()._values() for path, p in params.items()})
+        arrays = {path: p.data()._values() for path, p in params.items()}
+        formats.save_arrays(filename, arrays, metadata)
 
     def load_parameters(
         self,

@@ -9,6 +9,7 @@ from tinynet import distributed, init
 from tinynet.core import rng
 from tinynet.gluon.parameter import Parameter
 from tinynet.optimizer import Optimizer
+from tinynet.tensor import Tensor, writing
 
 STATE_BYTES = 32  # PCG64 is two 128-bit numbers
 FAR = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2**128 over the golden ratio: multiples lie far apart
@@ -25,7 +26,7 @@ class FromRankZero(init.Initializer):
     def __init__(self, inner: init.Initializer, position: int) -> None:
         self.inner, self.position = inner, position
 
-    def __call__(self, name: str, values: Any) -> None:
+    def __call__(self, name: str, values: Tensor) -> None:
         self.inner(name, values)
         distributed.require_agreement((self.position, values.shape), UNEQUAL)
         values[...] = distributed.from_rank_zero(values.asnumpy())
@@ -37,7 +38,7 @@ class Replicas:
 
     def __init__(self, params: list[Parameter], optimizer: Optimizer) -> None:
         self.params, self.optimizer = params, optimizer
-        self.layout: list[Any] = []
+        self.layout: list[object] = []
         self._lay_out()
         for position, param in enumerate(params):
             if param._tensor is not None:
@@ -48,7 +49,7 @@ class Replicas:
         self._follow(distributed.sum_over_ranks(_random_state()), optimizer.num_update)
 
     def _versions(self) -> list[int | None]:
-        return [None if p._tensor is None else p._tensor._storage.version for p in self.params]
+        return [None if p._tensor is None else p._tensor._version for p in self.params]
 
     def _copy_rank_zero(self, param: Parameter) -> None:
         param.set_data(distributed.from_rank_zero(param.data().asnumpy()))
@@ -79,28 +80,28 @@ class Replicas:
         written[:] = [new != old for new, old in zip(self._versions(), self.versions)]
         self.random[:], contributed[:] = _random_state(), 0
         for i, tensor, slot in self.slots:
-            if tensor._link:
-                fresh = tensor._link[0].fresh
-                contributed[i] = bool(fresh)
-                counts = fresh and (fresh is not SUMMED or distributed.rank() == 0)
-                slot[...] = tensor.grad._data if counts else 0
+            if leaf := tensor._leaf:
+                contributed[i] = bool(leaf.fresh)
+                counts = leaf.fresh and (leaf.fresh is not SUMMED or distributed.rank() == 0)
+                slot[...] = leaf.grad._values() if counts else 0
             else:  # an empty batch leaves the statistics alone, and so has no say in their mean
                 contributed[i], written[i] = written[i], 0
-                slot[...] = tensor._data if contributed[i] else 0
+                slot[...] = tensor._values() if contributed[i] else 0
         distributed.sum_in_place(self.buffer)
-        for i, tensor, slot in self.slots:
-            if contributed[i] and tensor._link:
-                tensor.grad._data[...], tensor._link[0].fresh = slot, SUMMED
-            elif contributed[i]:
-                np.divide(slot, contributed[i], tensor._data)
-                tensor._storage.version += 1
+        summed = [entry for entry in self.slots if contributed[entry[0]]]
+        with writing([x.grad if x._leaf else x for _, x, _ in summed]) as targets:
+            for (i, tensor, slot), target in zip(summed, targets):
+                if leaf := tensor._leaf:
+                    target[...], leaf.fresh = slot, SUMMED
+                else:
+                    np.divide(slot, contributed[i], target)
         for i in np.flatnonzero(written):
             self._copy_rank_zero(self.params[i])
         self._follow(self.random, self.optimizer.num_update + 1)
 
     def require_summed(self) -> None:
-        tensors: list[Any] = [param._tensor for param in self.params]
-        if any(x is not None and x._link and x._link[0].fresh is True for x in tensors):
+        leaves = [p._tensor._leaf for p in self.params if p._tensor is not None]
+        if any(leaf and leaf.fresh is True for leaf in leaves):
             raise RuntimeError("call allreduce_grads() before update(), or step() in place of both")
 
     def updated(self) -> None:

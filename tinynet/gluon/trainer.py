@@ -9,10 +9,12 @@ import numpy as np
 from tinynet import distributed, formats, kernels
 from tinynet import optimizer as optimizers
 from tinynet.core import hints
+from tinynet.core.tape import Leaf
 from tinynet.gluon import states
 from tinynet.gluon.parameter import Parameter, ParameterDict
 from tinynet.gluon.replicas import Replicas
 from tinynet.gluon.states import Slot
+from tinynet.tensor import Tensor, writing
 
 STORES = (None, "device", "local", "dist_sync")
 
@@ -95,13 +97,13 @@ class Trainer:
         if self._replicas:
             self._replicas.updated()
 
-    def _fresh(self, ignore_stale_grad: bool) -> list[Slot]:
-        """The slots whose parameters have a new gradient."""
+    def _fresh(self, ignore_stale_grad: bool) -> list[tuple[Slot, Tensor, Leaf]]:
+        """Each parameter that has a new gradient."""
         found = []
         for slot in self._slots:
             tensor = slot.param._tensor
-            if tensor is not None and tensor._link and tensor._link[0].fresh:
-                found.append(slot)
+            if tensor is not None and (leaf := tensor._leaf) and leaf.fresh:
+                found.append((slot, tensor, leaf))
             elif slot.param._grad_req != "null" and not ignore_stale_grad:
                 raise UserWarning(
                     f"{slot.param.name} has had no backward pass since the last step. Compute the "
@@ -111,46 +113,38 @@ class Trainer:
                 )
         return found
 
-    def _update(self, fresh: list[Slot], batch_size: float) -> None:
+    def _update(self, fresh: list[tuple[Slot, Tensor, Leaf]], batch_size: float) -> None:
         """This loop runs for every parameter at every step, so it does no more than it must."""
         optimizer = self.optimizer
         optimizer.num_update += 1
         formula, arrays, _ = optimizer.rule(1)
         rate, decay = optimizer._step_size(), optimizer.wd
         shared = optimizer.rescale_grad / batch_size, optimizer.clip_gradient or math.inf
-        groups, tensors, narrow = [], [], []
+        groups, narrow = [], []
         known: dict[object, np.ndarray] = {}  # most parameters have the same settings
-        for slot in fresh:
-            param = slot.param
-            tensor: Any = param._tensor
-            leaf = tensor._link[0]
-            leaf.fresh = False
-            if not param.lr_mult:  # not even its momentum may move it
-                continue
-            weight, grad = tensor._data, leaf.grad._data
-            if weight is not slot.weight or len(slot.state) != arrays:
-                slot.suit(weight, arrays)
-            if slot.master is not None:
-                weight, grad = slot.widened(grad)
-                narrow.append(slot)
-            elif not grad.flags.c_contiguous:
-                grad = kernels.c_ordered(grad)
-            slot.count += 1
-            key = param.lr_mult, param.wd_mult, slot.count, weight.itemsize
-            settings = known.get(key)
-            if settings is None:
-                own = optimizer.rule(slot.count)[2]
-                numbers = rate * param.lr_mult, decay * param.wd_mult, *shared, *own
-                settings = known[key] = np.array(numbers, weight.dtype)
-            groups.append((weight, grad, *slot.state, settings))
-            tensors.append(tensor)
-        try:
+        with writing([tensor for _, tensor, _ in fresh]) as weights:
+            for (slot, _, leaf), weight in zip(fresh, weights):
+                param, grad, leaf.fresh = slot.param, leaf.grad._values(), False
+                if not param.lr_mult:  # not even its momentum may move it
+                    continue
+                if weight is not slot.weight or len(slot.state) != arrays:
+                    slot.suit(weight, arrays)
+                if slot.master is not None:
+                    weight, grad = slot.widened(grad)
+                    narrow.append(slot)
+                elif not grad.flags.c_contiguous:
+                    grad = kernels.c_ordered(grad)
+                slot.count += 1
+                key = param.lr_mult, param.wd_mult, slot.count, weight.itemsize
+                settings = known.get(key)
+                if settings is None:
+                    own = optimizer.rule(slot.count)[2]
+                    numbers = rate * param.lr_mult, decay * param.wd_mult, *shared, *own
+                    settings = known[key] = np.array(numbers, weight.dtype)
+                groups.append((weight, grad, *slot.state, settings))
             optimizers.apply_update(formula, groups)
             for slot in narrow:
                 slot.weight[...] = slot.master
-        finally:
-            for tensor in tensors:
-                tensor._storage.version += 1
 
     def save_states(self, fname: formats.PathLike) -> None:
         """Write all that resuming needs besides the weights, the random generator included."""

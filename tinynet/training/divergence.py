@@ -8,7 +8,7 @@ import numpy as np
 from tinynet import autograd
 from tinynet.core import rng
 from tinynet.gluon import Block, Constant, Parameter, Trainer, probe
-from tinynet.plans.tracing import tensors_in
+from tinynet.plans import tensors_in
 
 OVERSHOT = "Lower the learning rate, or pass clip_norm=1"
 
