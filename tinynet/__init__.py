@@ -20,7 +20,7 @@ from tinynet import (
     testing,
 )
 from tinynet.base import MXNetError
-from tinynet.compat import left_out as _left_out
+from tinynet.compat import mounting as _mounting
 from tinynet.context import Context, cpu, current_context, gpu
 from tinynet.core import rng
 from tinynet.gluon import nn
@@ -30,11 +30,10 @@ from tinynet.tensor import Tensor
 from tinynet.training import evaluate, fit, predict
 
 __version__ = "0.1.0"
-ndarray, initializer, numpy, numpy_extension = nd, init, np, npx
-# So that they can be imported from.
-for _alias in "ndarray", "initializer", "numpy", "numpy_extension", "nn", "random", "rng":
+ndarray, initializer = nd, init
+for _alias in "ndarray", "initializer", "nn", "random", "rng":  # so that they can be imported from
     _sys.modules[f"{__name__}.{_alias}"] = globals()[_alias]
-globals().update(_left_out.within(__name__))
+_mounting.mount(_sys.modules[__name__])
 
 __all__ = [
     "Context", "MXNetError", "Tensor", "autograd", "base", "context", "cpu", "current_context",

@@ -1,11 +1,13 @@
-"""Import this first, and `import mxnet` gives tinynet, in your code and in the packages it uses."""
+"""Import this first, and `import mxnet` gives tinynet, in your code and in the packages it uses.
+
+Packages check MXNet's version on import, so `__version__` then names the one that tinynet follows.
+"""
 
 import importlib
 import sys
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 import tinynet
 
@@ -22,7 +24,7 @@ def _counterpart(name: str) -> ModuleType:
 
 
 class _Alias(MetaPathFinder, Loader):
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name.partition(".")[0] == "mxnet" else None
 
     def exec_module(self, module: ModuleType) -> None:
@@ -33,3 +35,4 @@ class _Alias(MetaPathFinder, Loader):
 if sys.modules.get("mxnet", tinynet) is not tinynet:
     raise ImportError("MXNet itself is loaded already; import tinynet.as_mxnet before it")
 sys.meta_path.insert(0, _Alias())
+tinynet.__version__ = "1.9.1"

@@ -184,7 +184,7 @@ class Orthogonal(Initializer):
 class Bilinear(Initializer):
     """Makes a transposed convolution enlarge its input by linear interpolation.
 
-    Every kernel gets the same tent, as in MXNet, so give the layer a group for each channel. To
+    Every kernel gets the same centred tent, so give the layer a group for each channel. To
     enlarge by s, take a kernel of 2s - s % 2 cells, strides of s and a padding of s // 2.
 
     >>> weight = Tensor(np.zeros((1, 1, 4)))

@@ -13,7 +13,7 @@ import tinynet
 from tinynet import MXNetError, autograd, gluon, nd, nn
 
 FOLDER = Path(__file__).parent / "recorded"
-GROUPS = ("ops", "layers", "losses", "optimizers", "nets")
+GROUPS = ("ops", "operators", "layers", "losses", "optimizers", "nets")
 CASES = {group: json.loads((FOLDER / group / "cases.json").read_text()) for group in GROUPS}
 
 
@@ -211,10 +211,10 @@ def folder(tmp_path_factory):
 
 
 def test_every_case_is_here():
-    assert sum(map(len, CASES.values())) == 628
+    assert sum(map(len, CASES.values())) == 628 + 103
 
 
-@cases_of("ops", "losses")
+@cases_of("ops", "operators", "losses")
 def test_recorded(group, case, folder):
     replay(group, case, folder)
 

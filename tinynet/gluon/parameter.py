@@ -2,19 +2,37 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tinynet import init as initializers
 from tinynet import plans
-from tinynet.context import Context, cpu, require_cpu
+from tinynet.context import Context, Contexts, cpu, require_cpu
 from tinynet.core.errors import DeferredInitializationError, MXNetError, ShapeError
 from tinynet.core.op import Shape, Spec
 from tinynet.core.tape import Mode, state
+from tinynet.init import InitializerLike
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import shape_of
+from tinynet.tensor.numpy_style import preferred
+
+
+def _declared_shape(shape: int | Sequence[int]) -> Shape:
+    """Programs written in `np` give -1 for a size that is not known yet."""
+    return tuple(0 if size == -1 else size for size in shape_of(shape))
+
+
+@contextmanager
+def _refusing_overflow(name: str, dtype: DTypeLike) -> Iterator[None]:
+    try:
+        with np.errstate(over="raise"):
+            yield
+    except FloatingPointError:
+        raise ValueError(f"{name} would have values too large for {np.dtype(dtype)}") from None
 
 _first_call = threading.RLock()  # so that threads which make it at once get one set of weights
 
@@ -22,7 +40,15 @@ _first_call = threading.RLock()  # so that threads which make it at once get one
 class Parameter:
     """A named tensor that a Trainer updates. A 0 in `shape` is a size that is not known yet.
 
+    With `allow_deferred_init`, it is filled when the first input has settled those sizes. Its own
+    `init` beats the one given to the net's `initialize`. `lr_mult` and `wd_mult` scale the
+    Trainer's learning rate and weight decay. One that is not `differentiable` is never trained.
     Its Tensor stays the same object for life, so plans and trainers can hold on to it.
+
+    >>> weight = Parameter("weight", shape=(2, 3))
+    >>> weight.initialize("ones")
+    >>> weight.data().sum().item()
+    6.0
     """
 
     _grad_req: str
@@ -31,11 +57,11 @@ class Parameter:
         self,
         name: str = "weight",
         grad_req: str = "write",
-        shape: Any = None,
-        dtype: Any = np.float32,
+        shape: int | Sequence[int] | None = None,
+        dtype: DTypeLike = np.float32,
         lr_mult: float = 1.0,
         wd_mult: float = 1.0,
-        init: Any = None,
+        init: InitializerLike | None = None,
         allow_deferred_init: bool = False,
         differentiable: bool = True,
     ) -> None:
@@ -43,12 +69,12 @@ class Parameter:
         self.dtype = np.dtype(dtype).type
         self.init = None if init is None else initializers.create(init)
         self.allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
-        self._shape = None if shape is None else shape_of(shape)
+        self._shape = None if shape is None else _declared_shape(shape)
         self._tensor: Tensor | None = None
         self._pending: initializers.Initializer | None = None  # runs once the shape is known
         self.grad_req = grad_req
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in ("data", "grad"):
             raise AttributeError(f"{name}() is a method. Write {name}()[:] = values")
         super().__setattr__(name, value)
@@ -58,20 +84,24 @@ class Parameter:
 
     @property
     def shape(self) -> Any:
+        """A tuple, or None if not even the axes are known. Setting it fills in unknown sizes."""
         return self._shape
 
     @shape.setter
-    def shape(self, shape: Shape) -> None:
+    def shape(self, sizes: int | Sequence[int]) -> None:
+        shape = _declared_shape(sizes)
         if not self.fits(shape):
             raise ShapeError(f"{self.name} has shape {self._shape}, which {shape} does not match")
         self._shape = tuple(new or old for new, old in zip(shape, self._shape or shape))
 
     def fits(self, shape: Shape) -> bool:
+        """Whether `shape` agrees with all the sizes that are known."""
         known = shape if self._shape is None else self._shape
         return len(known) == len(shape) and all(a == b or not a * b for a, b in zip(known, shape))
 
     @property
     def grad_req(self) -> str:
+        """What backward does to the gradient: "write" it, "add" to it, or for "null" skip it."""
         return self._grad_req
 
     @grad_req.setter
@@ -95,13 +125,13 @@ class Parameter:
 
     def initialize(
         self,
-        init: Any = None,
-        ctx: Any = None,
-        default_init: Any = None,
+        init: InitializerLike | None = None,
+        ctx: Contexts = None,
+        default_init: InitializerLike | None = None,
         force_reinit: bool = False,
     ) -> None:
         """Fill it by `init`, or else by its own initializer, or else by `default_init`."""
-        require_cpu(ctx)
+        self.reset_ctx(ctx)
         chosen = initializers.create(init or self.init or default_init or "uniform")
         if self._tensor is not None and not force_reinit:
             message = f"{self.name} is already initialized. To start again, pass force_reinit=True"
@@ -122,15 +152,16 @@ class Parameter:
             initializer(self.name, values)
             self.set_data(values)
 
-    def set_data(self, data: Any) -> None:
+    def set_data(self, data: ArrayLike) -> None:
         """Overwrite the values. This also settles the shape, and needs no `initialize`."""
-        values = Tensor(data, self.dtype)
+        with _refusing_overflow(self.name, self.dtype):
+            values = Tensor(data, self.dtype)
         if not values.size:
             raise ShapeError(f"cannot set {self.name} from an empty array of shape {values.shape}")
         self.shape = values.shape
         if self._tensor is None:
             values.attach_grad(self.grad_req)
-            self._tensor, self._pending = values, None
+            self._tensor, self._pending = preferred(values), None
         else:
             with Mode(recording=False):
                 self._tensor[...] = values
@@ -162,15 +193,18 @@ class Parameter:
         )
 
     def data(self, ctx: Context | None = None) -> Tensor:
+        """The values: the parameter's own tensor, not a copy."""
         require_cpu(ctx)
         return self.sized(self._shape or (0,))
 
     def grad(self, ctx: Context | None = None) -> Tensor:
+        """The gradient from the last backward pass."""
         if self.data(ctx).grad is None:
             raise MXNetError(f"{self.name} has no gradient, because its grad_req is 'null'")
         return self.data().grad
 
     def zero_grad(self) -> None:
+        """Clear the gradient, as `grad_req="add"` needs after each step."""
         if self._tensor is not None and self._tensor.grad is not None:
             self._tensor.grad[...] = 0
 
@@ -182,24 +216,28 @@ class Parameter:
             self._tensor._convert(dtype)
             self._tensor.attach_grad(self.grad_req)
 
-    def reset_ctx(self, ctx: Any) -> None:
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Gluon's way to move it. There is one device, so it stays where it is."""
         require_cpu(ctx)
 
     def list_ctx(self) -> list[Context]:
+        """The devices that it is on: `[cpu()]`."""
         return [cpu()]
 
     def list_data(self) -> list[Tensor]:
+        """`[data()]`: its values on each device."""
         return [self.data()]
 
     def list_grad(self) -> list[Tensor]:
+        """`[grad()]`: its gradient on each device."""
         return [self.grad()]
 
 
 class Constant(Parameter):
     """A parameter that is saved with the net and never trained."""
 
-    def __init__(self, name: str, value: Any) -> None:
-        values = Tensor(value)
+    def __init__(self, name: str, value: ArrayLike) -> None:
+        self.value = values = Tensor(value)
         init = initializers.Constant(values)
         super().__init__(name, "null", values.shape, values.dtype, init=init, differentiable=False)
 
@@ -210,9 +248,14 @@ class ParameterDict:
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self.prefix, self._shared = prefix, shared
         self._params: dict[str, Parameter] = {}
+        self.paths: dict[Parameter, str] = {}
+        """Each one's place in its net, such as `0.weight`, if `collect_params` found it there."""
 
     def __getitem__(self, name: str) -> Parameter:
         return self._params[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._params
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._params)
@@ -223,13 +266,16 @@ class ParameterDict:
     def __repr__(self) -> str:
         return "\n".join([f"{self.prefix} (", *[f"  {param}" for param in self.values()], ")"])
 
-    def keys(self) -> Any:
+    def keys(self) -> KeysView[str]:
+        """The names."""
         return self._params.keys()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[Parameter]:
+        """The parameters."""
         return self._params.values()
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Parameter]:
+        """The pairs of a name and its parameter."""
         return self._params.items()
 
     def _find(self, name: str) -> Parameter | None:
@@ -240,39 +286,58 @@ class ParameterDict:
         """The parameter called prefix + `name`, made with Parameter's options if it is new."""
         param = self._find(name) or Parameter(self.prefix + name, **options)
         if options.get("shape") is not None:
-            param.shape = shape_of(options["shape"])
+            param.shape = options["shape"]
         return self._params.setdefault(param.name, param)
 
-    def get_constant(self, name: str, value: Any = None) -> Parameter:
+    def get_constant(self, name: str, value: ArrayLike | None = None) -> Parameter:
+        """The `Constant` called prefix + `name`, made from `value` if it is new."""
         param = self._find(name)
-        if param is None and value is None:
-            raise KeyError(f"there is no constant {self.prefix + name}. Give its value to make it")
-        return self._params.setdefault(
-            self.prefix + name, param or Constant(self.prefix + name, value)
-        )
+        if param is None:
+            if value is None:
+                raise KeyError(
+                    f"there is no constant {self.prefix + name}. Give a value to make it"
+                )
+            param = Constant(self.prefix + name, value)
+        return self._params.setdefault(self.prefix + name, param)
 
     def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
+        """Add the parameters of `other`, as when one Trainer is to train two nets."""
         for name, param in other.items():
-            if self._params.setdefault(name, param) is not param:
+            if self._params.get(name, param) is not param:
                 raise ValueError(f"two different parameters are both called {name}")
+        self._params.update(other.items())
+        if isinstance(other, ParameterDict):
+            self.paths = other.paths | self.paths
 
     def initialize(
-        self, init: Any = None, ctx: Any = None, verbose: bool = False, force_reinit: bool = False
+        self,
+        init: InitializerLike | None = None,
+        ctx: Contexts = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
     ) -> None:
-        """Initialize each parameter by its own initializer, or by `init` if it has none."""
-        default = None if init is None else initializers.create(init)
+        """Initialize each parameter by its own initializer, or by `init` if it has none.
+
+        With `verbose`, it prints which one each gets.
+        """
+        default = initializers.create(init or "uniform")
         for param in self.values():
             param.initialize(None, ctx, default, force_reinit)
+            if verbose:
+                print(f"{param.name}: {type(param.init or default).__name__}")
 
-    def setattr(self, name: str, value: Any) -> None:
+    def setattr(self, name: str, value: object) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, on every parameter."""
         for param in self.values():
             getattr(param, name)  # a misspelt name would silently do nothing
             setattr(param, name, value)
 
     def zero_grad(self) -> None:
+        """Clear every gradient."""
         for param in self.values():
             param.zero_grad()
 
-    def reset_ctx(self, ctx: Any) -> None:
-        require_cpu(ctx)
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Gluon's way to move them. There is one device, so they stay where they are."""
+        for param in self.values():
+            param.reset_ctx(ctx)

@@ -4,8 +4,10 @@ They take tensors, NumPy arrays, lists and numbers. Those that compute an array 
 tensor to write it into, and `name=`, a label that nothing reads.
 """
 
+from tinynet.compat import nd_contrib as contrib  # noqa: F401
 from tinynet.compat.nd import *  # noqa: F403
-from tinynet.nd import creation, elementwise, indexing, products, random, reductions, shapes
+from tinynet.compat.nd_layers import *  # noqa: F403
+from tinynet.nd import creation, elementwise, indexing, neural, products, random, reductions, shapes
 from tinynet.nd.creation import *  # noqa: F403
 from tinynet.nd.elementwise import *  # noqa: F403
 from tinynet.nd.indexing import *  # noqa: F403
@@ -21,3 +23,4 @@ __all__ += reductions.__all__
 __all__ += shapes.__all__
 __all__ += indexing.__all__
 __all__ += products.__all__
+__all__ += neural.__all__

@@ -5,24 +5,22 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from tinynet import formats
 from tinynet.context import Context, require_cpu
 from tinynet.nd.options import gluon_options
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import dtype_of, shape_of
+from tinynet.tensor.arguments import Operand, ShapeLike, dtype_of, shape_of
 
 __all__ = [
     "arange", "array", "empty", "eye", "from_dlpack", "full", "linspace", "load", "ones",
     "ones_like", "save", "zeros", "zeros_like",
 ]  # fmt: skip
 
-type ShapeLike = int | Sequence[int]
-
 
 def array(
-    source_array: ArrayLike, ctx: Context | None = None, dtype: DTypeLike | None = None
+    source_array: Operand, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> Tensor:
     """A copy of the data, in float32 unless it is a Tensor or `dtype` says otherwise.
 
@@ -61,14 +59,14 @@ def empty(shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None 
 
 
 @gluon_options
-def zeros_like(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+def zeros_like(data: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """Zeros in the shape of `data`, and by default in its dtype."""
     x = as_tensor(data)
     return zeros(x.shape, dtype=dtype or x.dtype)
 
 
 @gluon_options
-def ones_like(data: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+def ones_like(data: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """Ones in the shape of `data`, and by default in its dtype."""
     x = as_tensor(data)
     return ones(x.shape, dtype=dtype or x.dtype)

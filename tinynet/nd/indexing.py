@@ -3,13 +3,13 @@
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.nd.options import gluon_options, whole_range
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import axis_of, dtype_of
+from tinynet.tensor.arguments import Operand, axis_of, dtype_of
 
 __all__ = ["argsort", "one_hot", "pick", "slice_axis", "sort", "take", "topk"]
 
@@ -17,21 +17,21 @@ type OutOfRange = Literal["raise", "clip", "wrap"]
 
 
 @gluon_options
-def slice_axis(data: ArrayLike, axis: int, begin: int, end: int | None) -> Tensor:
+def slice_axis(data: Operand, axis: int, begin: int, end: int | None) -> Tensor:
     """A copy of `begin:end` along `axis`."""
     return as_tensor(data).slice_axis(axis, begin, end)
 
 
 @gluon_options
-def take(a: ArrayLike, indices: ArrayLike, axis: int = 0, mode: OutOfRange = "raise") -> Tensor:
+def take(a: Operand, indices: Operand, axis: int = 0, mode: OutOfRange = "raise") -> Tensor:
     """The slices at `indices` along `axis`. `mode` says what an index out of range does."""
     return Tensor.take(as_tensor(a), indices, axis, mode)
 
 
 @gluon_options
 def pick(
-    data: ArrayLike,
-    index: ArrayLike,
+    data: Operand,
+    index: Operand,
     axis: int = -1,
     keepdims: bool = False,
     mode: OutOfRange = "raise",
@@ -46,7 +46,7 @@ def pick(
 
 @gluon_options
 def one_hot(
-    indices: ArrayLike,
+    indices: Operand,
     depth: int,
     on_value: float = 1,
     off_value: float = 0,
@@ -57,27 +57,28 @@ def one_hot(
 
 
 @gluon_options
-def sort(data: ArrayLike, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
+def sort(data: Operand, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """The values in order along `axis`, or all in one line if it is None. NaN is the largest."""
     x, at = _lines(data, axis)
-    return x[_cells(_ranked(x, at, is_ascend), at)]
+    return _along(x, ops.argsort(x, axis=at, descending=not is_ascend), at)
 
 
 @gluon_options
 def argsort(
-    data: ArrayLike, axis: int | None = -1, is_ascend: bool = True, dtype: DTypeLike | None = None
+    data: Operand, axis: int | None = -1, is_ascend: bool = True, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The positions that `sort` reads. Equal values keep their order.
 
     They are float32, as in Gluon, or float64 on an axis too long for that to hold them exactly.
     """
     x, at = _lines(data, axis)
-    return Tensor(_ranked(x, at, is_ascend), _position_dtype(x.shape[at], dtype))
+    order = ops.argsort(x, axis=at, descending=not is_ascend)
+    return order.astype(_position_dtype(x.shape[at], dtype), copy=False)
 
 
 @gluon_options
 def topk(
-    data: ArrayLike,
+    data: Operand,
     axis: int | None = -1,
     k: int = 1,
     ret_typ: Literal["indices", "value", "both", "mask"] = "indices",
@@ -97,40 +98,32 @@ def topk(
         raise ValueError(f"ret_typ must be 'indices', 'value', 'both' or 'mask', got {ret_typ!r}")
     if not 1 <= k <= x.shape[at]:
         raise ShapeError(f"topk of shape {x.shape} needs k from 1 to {x.shape[at]}, got {k}")
-    best = _ranked(x, at, is_ascend).take(range(k), at)
-    if ret_typ == "value":
-        return x[_cells(best, at)]
+    order = ops.argsort(x, axis=at, descending=not is_ascend)
     if ret_typ == "mask":
-        mask = np.zeros(x.shape, bool)
-        mask[_cells(best, at)] = True
-        return Tensor(mask.reshape(np.shape(data)), x.dtype)
-    indices = Tensor(best, _position_dtype(x.shape[at], dtype))
-    return indices if ret_typ == "indices" else [x[_cells(best, at)], indices]
+        places = ops.argsort(order, axis=at, descending=False)
+        return ops.less(places, k).astype(x.dtype).reshape_like(as_tensor(data))
+    best = order.slice_axis(at, 0, k)
+    if ret_typ == "value":
+        return _along(x, best, at)
+    indices = best.astype(_position_dtype(x.shape[at], dtype))
+    return indices if ret_typ == "indices" else [_along(x, best, at), indices]
 
 
-def _lines(data: ArrayLike, axis: int | None) -> tuple[Tensor, int]:
+def _lines(data: Operand, axis: int | None) -> tuple[Tensor, int]:
     x = as_tensor(data)
     return (ops.reshape(x, shape=(x.size,)), 0) if axis is None else (x, axis_of(axis, x.ndim))
 
 
-def _ranked(x: Tensor, axis: int, is_ascend: bool) -> np.ndarray:
-    """Positions along `axis` in order of value. Equal values keep their order."""
-    values = x.asnumpy()
-    if is_ascend:
-        return values.argsort(axis, kind="stable")
-    return x.shape[axis] - 1 - np.flip(np.flip(values, axis).argsort(axis, kind="stable"), axis)
-
-
-def _cells(positions: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    """The index that reads each line along `axis` at its own positions."""
+def _along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """Read each line along `axis` at its own positions."""
     grids = np.indices(positions.shape, sparse=True)
-    return (*grids[:axis], positions, *grids[axis + 1 :])
+    return x[(*grids[:axis], positions, *grids[axis + 1 :])]
 
 
 def _position_dtype(length: int, dtype: DTypeLike | None) -> np.dtype:
     """`dtype`, if it holds every position exactly."""
     if dtype is None:
-        return np.dtype(np.float32 if length <= 2**24 else np.float64)
+        return ops.index_dtype(length)
     found = dtype_of(dtype)
     if length - 1 > whole_range(found)[1]:
         raise ShapeError(f"{found} cannot hold positions up to {length - 1}. Pass dtype='int64'")

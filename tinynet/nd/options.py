@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tinynet.core.errors import ShapeError
 from tinynet.tensor import Tensor, as_tensor
+from tinynet.tensor.arguments import Operand
 
 
 def gluon_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -26,7 +26,7 @@ def gluon_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def tensors_of(function: str, data: Sequence[ArrayLike], same_shape: bool = False) -> list[Tensor]:
+def tensors_of(function: str, data: Sequence[Operand], same_shape: bool = False) -> list[Tensor]:
     """The arrays, whether they came one by one as Gluon has it, or in a list as NumPy has."""
     given = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
     like = next((x.dtype for x in given if isinstance(x, Tensor)), "float32")

@@ -3,27 +3,24 @@
 import functools
 import math
 
-from numpy.typing import ArrayLike
-
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.nd.options import gluon_options, tensors_of
 from tinynet.tensor import Tensor
+from tinynet.tensor.arguments import Operand
 
 __all__ = ["add_n", "batch_dot", "dot", "matmul"]
 
 
 @gluon_options
-def add_n(*data: ArrayLike) -> Tensor:
+def add_n(*data: Operand) -> Tensor:
     """The sum of any number of arrays of one shape."""
     first, *rest = tensors_of("add_n", data, same_shape=True)
     return functools.reduce(ops.add, rest, first) if rest else first.copy()
 
 
 @gluon_options
-def dot(
-    lhs: ArrayLike, rhs: ArrayLike, transpose_a: bool = False, transpose_b: bool = False
-) -> Tensor:
+def dot(lhs: Operand, rhs: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
     """Contract the last axis of `lhs` with the first of `rhs`: (n, k) by (k, m) gives (n, m).
 
     >>> dot([[1.0, 2.0]], [[3.0], [4.0]]).tolist()
@@ -42,7 +39,7 @@ def dot(
 
 @gluon_options
 def batch_dot(
-    lhs: ArrayLike, rhs: ArrayLike, transpose_a: bool = False, transpose_b: bool = False
+    lhs: Operand, rhs: Operand, transpose_a: bool = False, transpose_b: bool = False
 ) -> Tensor:
     """A matrix product for each entry of the batch: (b, n, k) by (b, k, m) gives (b, n, m)."""
     a, b = tensors_of("batch_dot", (lhs, rhs))
@@ -52,7 +49,7 @@ def batch_dot(
 
 
 @gluon_options
-def matmul(lhs: ArrayLike, rhs: ArrayLike) -> Tensor:
+def matmul(lhs: Operand, rhs: Operand) -> Tensor:
     """`lhs @ rhs`: the product over the last two axes. The axes before them broadcast."""
     a, b = tensors_of("matmul", (lhs, rhs))
     return Tensor.__matmul__(a, b)

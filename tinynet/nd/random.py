@@ -14,10 +14,9 @@ from tinynet.core import rng
 from tinynet.core.op import FLOAT32, Shape, Spec
 from tinynet.core.rng import seed
 from tinynet.core.tape import state
-from tinynet.nd.creation import ShapeLike
 from tinynet.nd.options import whole_range
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import shape_of
+from tinynet.tensor.arguments import ShapeLike, shape_of
 
 __all__ = [
     "normal",

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tinynet.core import ops
 from tinynet.core.window import whole_numbers
 from tinynet.nd.creation import full
 from tinynet.nd.options import gluon_options, tensors_of
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import Axes, axis_of
+from tinynet.tensor.arguments import Axes, Operand, ShapeLike, axis_of
 
 __all__ = [
     "broadcast_to", "concat", "concatenate", "expand_dims", "flatten", "flip", "pad", "repeat",
@@ -20,9 +19,7 @@ __all__ = [
 
 
 @gluon_options
-def reshape(
-    data: ArrayLike, shape: int | Sequence[int], *sizes: int, reverse: bool = False
-) -> Tensor:
+def reshape(data: Operand, shape: ShapeLike, *sizes: int, reverse: bool = False) -> Tensor:
     """A view in another shape, given as one tuple or size by size.
 
     A size of 0 keeps an axis, -1 is inferred, -2 keeps all the rest, -3 merges two axes, and -4
@@ -35,73 +32,73 @@ def reshape(
 
 
 @gluon_options
-def reshape_like(lhs: ArrayLike, rhs: Tensor) -> Tensor:
+def reshape_like(lhs: Operand, rhs: Tensor) -> Tensor:
     """A view of `lhs` in the shape of `rhs`."""
     return as_tensor(lhs).reshape_like(rhs)
 
 
 @gluon_options
-def flatten(data: ArrayLike) -> Tensor:
+def flatten(data: Operand) -> Tensor:
     """A copy with one row per example: (2, 3, 4) becomes (2, 12)."""
     return Tensor.flatten(as_tensor(data))
 
 
 @gluon_options
-def expand_dims(data: ArrayLike, axis: int) -> Tensor:
+def expand_dims(data: Operand, axis: int) -> Tensor:
     """A copy with a new axis of size 1 at `axis`."""
     return as_tensor(data).expand_dims(axis)
 
 
 @gluon_options
-def squeeze(data: ArrayLike, axis: Axes = None) -> Tensor:
+def squeeze(data: Operand, axis: Axes = None) -> Tensor:
     """A copy without the given axes of size 1, or without all of them. One axis always stays."""
     return Tensor.squeeze(as_tensor(data), axis)
 
 
 @gluon_options
-def transpose(data: ArrayLike, axes: Axes = None, *more: int) -> Tensor:
+def transpose(data: Operand, axes: Axes = None, *more: int) -> Tensor:
     """A copy with the axes in the order given, as a tuple or one by one, or else reversed."""
     return Tensor.transpose(as_tensor(data), axes, *more)
 
 
 @gluon_options
-def swapaxes(data: ArrayLike, dim1: int, dim2: int) -> Tensor:
+def swapaxes(data: Operand, dim1: int, dim2: int) -> Tensor:
     """A copy with two axes exchanged."""
     return Tensor.swapaxes(as_tensor(data), dim1, dim2)
 
 
 @gluon_options
-def flip(data: ArrayLike, axis: Axes) -> Tensor:
+def flip(data: Operand, axis: Axes) -> Tensor:
     """A copy in reverse order along one axis or several."""
     return as_tensor(data).flip(axis)
 
 
 @gluon_options
-def broadcast_to(data: ArrayLike, shape: int | Sequence[int]) -> Tensor:
+def broadcast_to(data: Operand, shape: ShapeLike) -> Tensor:
     """A copy with the axes of size 1 stretched to `shape`, in which a 0 keeps an axis."""
     return Tensor.broadcast_to(as_tensor(data), shape)
 
 
 @gluon_options
-def tile(data: ArrayLike, reps: int | Sequence[int]) -> Tensor:
+def tile(data: Operand, reps: ShapeLike) -> Tensor:
     """The whole array, repeated `reps` times along each axis: [1, 2] by 2 is [1, 2, 1, 2]."""
     return as_tensor(data).tile(reps)
 
 
 @gluon_options
-def repeat(data: ArrayLike, repeats: int, axis: int | None = None) -> Tensor:
+def repeat(data: Operand, repeats: int, axis: int | None = None) -> Tensor:
     """Each slice along `axis`, or each cell, repeated in place: [1, 2] by 2 is [1, 1, 2, 2]."""
     return Tensor.repeat(as_tensor(data), repeats, axis)
 
 
 @gluon_options
-def split(data: ArrayLike, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
+def split(data: Operand, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
     """Equal parts along `axis`: a list of tensors, or the tensor itself if there is only one."""
     return Tensor.split(as_tensor(data), num_outputs, axis, squeeze_axis)
 
 
 @gluon_options
-def concat(*data: ArrayLike, dim: int = 1, axis: int | None = None) -> Tensor:
+def concat(*data: Operand, dim: int = 1, axis: int | None = None) -> Tensor:
     """Join arrays along an axis that they have: by default the channels. `axis` is also `dim`.
 
     >>> concat([[1, 2]], [[3]]).tolist()
@@ -112,13 +109,13 @@ def concat(*data: ArrayLike, dim: int = 1, axis: int | None = None) -> Tensor:
 
 
 @gluon_options
-def concatenate(arrays: Sequence[ArrayLike], axis: int = 0) -> Tensor:
+def concatenate(arrays: Sequence[Operand], axis: int = 0) -> Tensor:
     """`concat`, as NumPy spells it."""
     return concat(*arrays, dim=axis)
 
 
 @gluon_options
-def stack(*data: ArrayLike, axis: int = 0) -> Tensor:
+def stack(*data: Operand, axis: int = 0) -> Tensor:
     """Join arrays of one shape along a new axis."""
     arrays = tensors_of("stack", data, same_shape=True)
     old, at = arrays[0].shape, axis_of(axis, arrays[0].ndim + 1)
@@ -127,7 +124,7 @@ def stack(*data: ArrayLike, axis: int = 0) -> Tensor:
 
 @gluon_options
 def pad(
-    data: ArrayLike,
+    data: Operand,
     mode: Literal["constant", "edge", "reflect"],
     pad_width: Sequence[int],
     constant_value: float = 0,
