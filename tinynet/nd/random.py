@@ -85,6 +85,8 @@ def normal(
 ) -> Tensor:
     """Gaussian floats with mean `loc` and standard deviation `scale`."""
     loc, scale = _numbers(loc, scale)
+    if not scale >= 0:
+        raise ValueError(f"scale is a standard deviation, which is at least 0; got {scale}")
     kind, wide = _float_dtypes(dtype, out)
     standard = _box_muller if wide == FLOAT32 else np.random.Generator.standard_normal
 
