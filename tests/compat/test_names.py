@@ -12,7 +12,8 @@ from support import noise, ready, same
 import tinynet as mx
 from tinynet import autograd, gluon, nd, nn
 from tinynet.compat import left_out
-from tinynet.gluon.contrib.nn import Concurrent, HybridConcurrent, Identity, SyncBatchNorm
+
+contrib = gluon.contrib.nn
 
 
 def test_what_a_published_package_does_on_import():
@@ -72,16 +73,19 @@ def test_functions_pickle_by_name(function):
     assert pickle.loads(pickle.dumps(function)) is function
 
 
-@pytest.mark.parametrize("kind", [Concurrent, HybridConcurrent])
+@pytest.mark.parametrize("kind", [contrib.Concurrent, contrib.HybridConcurrent])
 def test_concurrent_joins_its_branches(kind):
     block, x = kind(prefix=""), noise(2, 1, 3)
-    block.add(Identity(), nn.Activation("relu"))
+    block.add(contrib.Identity(), nn.Activation("relu"))
     same(block(x), nd.concat(x, x.relu(), dim=2))
 
 
 def test_sync_batch_norm_is_batch_norm():
     x = noise(4, 3, 2, 2)
-    layers = ready(SyncBatchNorm(3, 1, 0.5, 0.1)), ready(nn.BatchNorm(momentum=0.5, epsilon=0.1))
+    layers = (
+        ready(contrib.SyncBatchNorm(3, 1, 0.5, 0.1)),
+        ready(nn.BatchNorm(momentum=0.5, epsilon=0.1)),
+    )
     with autograd.train_mode():
         same(*[layer(x) for layer in layers])
     same(*[layer.running_var.data() for layer in layers])

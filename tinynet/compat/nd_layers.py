@@ -6,13 +6,22 @@ import numpy as np
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
+from tinynet.core.tape import state
 from tinynet.core.window import whole_numbers
 from tinynet.nd import indexing, neural, products, shapes
 from tinynet.nd.options import gluon_options, tensors_of
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import Operand
+from tinynet.tensor.arguments import Operand, axis_of
 
-__all__ = ["LRN", "Embedding", "L2Normalization", "UpSampling", "hard_sigmoid", "softsign"]
+__all__ = [
+    "LRN",
+    "BatchNorm",
+    "Embedding",
+    "L2Normalization",
+    "UpSampling",
+    "hard_sigmoid",
+    "softsign",
+]
 
 
 @gluon_options
@@ -33,6 +42,30 @@ def Embedding(data: Operand, weight: Tensor, input_dim: int, output_dim: int) ->
     if weight.shape != (input_dim, output_dim):
         raise ShapeError(f"expected a weight of shape {input_dim, output_dim}, got {weight.shape}")
     return indexing.take(weight, data)
+
+
+@gluon_options
+def BatchNorm(
+    data: Operand,
+    gamma: Tensor,
+    beta: Tensor,
+    moving_mean: Tensor,
+    moving_var: Tensor,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    *,
+    axis: int = 1,
+    cudnn_off: bool = False,
+) -> Tensor:
+    """What `nn.BatchNorm` computes. With `fix_gamma`, which is the default, gamma counts as 1."""
+    x = as_tensor(data)
+    inputs = x, gamma.ones_like() if fix_gamma else gamma, beta, moving_mean, moving_var
+    settings = {"axis": axis_of(axis, x.ndim), "epsilon": eps}
+    if state.training and not use_global_stats and x.size:
+        return ops.batch_norm_training(*inputs, **settings, momentum=momentum)
+    return ops.batch_norm(*inputs, **settings)
 
 
 @gluon_options

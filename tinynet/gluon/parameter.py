@@ -4,13 +4,14 @@ import threading
 import warnings
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import contextmanager
-from typing import Any
+from os import PathLike
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tinynet import formats, plans
 from tinynet import init as initializers
-from tinynet import plans
 from tinynet.context import Context, Contexts, cpu, require_cpu
 from tinynet.core.errors import DeferredInitializationError, MXNetError, ShapeError
 from tinynet.core.op import Shape, Spec
@@ -33,6 +34,7 @@ def _refusing_overflow(name: str, dtype: DTypeLike) -> Iterator[None]:
             yield
     except FloatingPointError:
         raise ValueError(f"{name} would have values too large for {np.dtype(dtype)}") from None
+
 
 _first_call = threading.RLock()  # so that threads which make it at once get one set of weights
 
@@ -72,6 +74,7 @@ class Parameter:
         self._shape = None if shape is None else _declared_shape(shape)
         self._tensor: Tensor | None = None
         self._pending: initializers.Initializer | None = None  # runs once the shape is known
+        self._on_several_contexts = False
         self.grad_req = grad_req
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -110,8 +113,13 @@ class Parameter:
             raise ValueError(f"grad_req must be 'write', 'add' or 'null', got {wanted!r}")
         wanted = wanted if self._differentiable else "null"
         if self._tensor is not None and wanted != self._grad_req:
-            self._tensor.attach_grad(wanted)
+            self._attach_grad(self._tensor, wanted)
         self._grad_req = wanted
+
+    def _attach_grad(self, tensor: Tensor, grad_req: str) -> None:
+        tensor.attach_grad(grad_req)
+        if tensor._leaf:
+            tensor._leaf.one_pass = self._on_several_contexts
 
     @property
     def requires_grad(self) -> bool:
@@ -131,7 +139,8 @@ class Parameter:
         force_reinit: bool = False,
     ) -> None:
         """Fill it by `init`, or else by its own initializer, or else by `default_init`."""
-        self.reset_ctx(ctx)
+        if ctx is not None:
+            self.reset_ctx(ctx)
         chosen = initializers.create(init or self.init or default_init or "uniform")
         if self._tensor is not None and not force_reinit:
             message = f"{self.name} is already initialized. To start again, pass force_reinit=True"
@@ -148,7 +157,7 @@ class Parameter:
 
     def _fill(self, initializer: initializers.Initializer, shape: Shape) -> None:
         values = Tensor.wrap(np.zeros(shape, self.dtype))
-        with Mode(trace=None, recording=False):
+        with Mode(trace=None, recording=False), _refusing_overflow(self.name, self.dtype):
             initializer(self.name, values)
             self.set_data(values)
 
@@ -160,7 +169,7 @@ class Parameter:
             raise ShapeError(f"cannot set {self.name} from an empty array of shape {values.shape}")
         self.shape = values.shape
         if self._tensor is None:
-            values.attach_grad(self.grad_req)
+            self._attach_grad(values, self.grad_req)
             self._tensor, self._pending = preferred(values), None
         else:
             with Mode(recording=False):
@@ -208,17 +217,26 @@ class Parameter:
         if self._tensor is not None and self._tensor.grad is not None:
             self._tensor.grad[...] = 0
 
-    def cast(self, dtype: Any) -> None:
+    def cast(self, dtype: DTypeLike) -> None:
+        """Convert it to another kind of float. Its gradient starts again from zeros."""
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"cannot cast {self.name} to {np.dtype(dtype)}, which is not a float")
+        if self._tensor is not None and self._tensor.dtype != np.dtype(dtype):
+            with _refusing_overflow(self.name, dtype):
+                self._tensor._convert(dtype)
+            self._attach_grad(self._tensor, self.grad_req)
         self.dtype = np.dtype(dtype).type
-        if self._tensor is not None and self._tensor.dtype != self.dtype:
-            self._tensor._convert(dtype)
-            self._tensor.attach_grad(self.grad_req)
 
     def reset_ctx(self, ctx: Contexts) -> None:
-        """Gluon's way to move it. There is one device, so it stays where it is."""
+        """Gluon's way to move it. There is one device, so it stays where it is.
+
+        MXNet would keep a gradient on each of several contexts. Here they share one, so
+        `autograd.backward(losses)` works, and a second backward pass before the step raises.
+        """
         require_cpu(ctx)
+        self._on_several_contexts = isinstance(ctx, list | tuple) and len(ctx) > 1
+        if self._tensor is not None and self._tensor._leaf:
+            self._tensor._leaf.one_pass = self._on_several_contexts
 
     def list_ctx(self) -> list[Context]:
         """The devices that it is on: `[cpu()]`."""
@@ -341,3 +359,36 @@ class ParameterDict:
         """Gluon's way to move them. There is one device, so they stay where they are."""
         for param in self.values():
             param.reset_ctx(ctx)
+
+    def save(self, filename: str | PathLike[str], strip_prefix: str = "") -> None:
+        """Write the values under their names, such as `dense0_weight`, less `strip_prefix`.
+
+        Those names depend on what was built before. `Block.save_parameters` uses paths instead.
+        """
+        named = self._named_without(strip_prefix)
+        formats.save_arrays(filename, {name: p.data().asnumpy() for name, p in named.items()})
+
+    def load(
+        self,
+        filename: str | PathLike[str],
+        ctx: Contexts = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        cast_dtype: bool = False,
+        dtype_source: Literal["current", "saved"] = "current",
+    ) -> None:
+        """Read what `save` wrote. The other options are those of `Block.load_parameters`."""
+        from tinynet.gluon import saving
+
+        require_cpu(ctx)
+        named, options = self._named_without(restore_prefix), (cast_dtype, dtype_source)
+        saving.load(named, filename, "these parameters", allow_missing, ignore_extra, *options)
+        if ctx is not None:
+            self.reset_ctx(ctx)
+
+    def _named_without(self, prefix: str) -> dict[str, Parameter]:
+        for name in self:
+            if not name.startswith(prefix):
+                raise ValueError(f"{name} does not start with the prefix {prefix!r}")
+        return {name.removeprefix(prefix): param for name, param in self.items()}

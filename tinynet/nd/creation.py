@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from tinynet import formats
 from tinynet.context import Context, require_cpu
-from tinynet.nd.options import gluon_options
+from tinynet.nd.options import gluon_options, new_shape
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import Operand, ShapeLike, dtype_of, shape_of
+from tinynet.tensor.arguments import Operand, ShapeLike, dtype_of
 
 __all__ = [
     "arange", "array", "empty", "eye", "from_dlpack", "full", "linspace", "load", "ones",
@@ -37,14 +37,14 @@ def full(
 ) -> Tensor:
     """An array with `val` in every cell."""
     require_cpu(ctx)
-    return Tensor.wrap(np.full(shape_of(shape), val, dtype_of(dtype or np.float32)))
+    return Tensor.wrap(np.full(new_shape(shape), val, dtype_of(dtype or np.float32)))
 
 
 @gluon_options
 def zeros(shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """An array of zeros."""
     require_cpu(ctx)
-    return Tensor.wrap(np.zeros(shape_of(shape), dtype_of(dtype or np.float32)))
+    return Tensor.wrap(np.zeros(new_shape(shape), dtype_of(dtype or np.float32)))
 
 
 @gluon_options

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tinynet.core.errors import ShapeError
+from tinynet.core.op import Shape
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import Operand
+from tinynet.tensor.arguments import Operand, ShapeLike, shape_of
 
 
 def gluon_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -37,6 +38,14 @@ def tensors_of(function: str, data: Sequence[Operand], same_shape: bool = False)
         if same_shape and x.shape != arrays[0].shape:
             raise ShapeError(f"{function} needs equal shapes, got {arrays[0].shape} and {x.shape}")
     return arrays
+
+
+def new_shape(shape: ShapeLike) -> Shape:
+    """The shape of an array that is about to be made."""
+    sizes = shape_of(shape)
+    if min(sizes, default=0) < 0:
+        raise ShapeError(f"a new array's sizes cannot be negative, got {sizes}")
+    return sizes
 
 
 def whole_range(dtype: np.dtype) -> tuple[int, int]:

@@ -14,9 +14,9 @@ from tinynet.core import rng
 from tinynet.core.op import FLOAT32, Shape, Spec
 from tinynet.core.rng import seed
 from tinynet.core.tape import state
-from tinynet.nd.options import whole_range
+from tinynet.nd.options import new_shape, whole_range
 from tinynet.tensor import Tensor, as_tensor
-from tinynet.tensor.arguments import ShapeLike, shape_of
+from tinynet.tensor.arguments import ShapeLike
 
 __all__ = [
     "normal",
@@ -43,7 +43,7 @@ def draw(
     require_cpu(ctx)
     if shape is None:
         shape = 1 if out is None else out.shape
-    spec = Spec(shape_of(shape), np.dtype(dtype or FLOAT32))
+    spec = Spec(new_shape(shape), np.dtype(dtype or FLOAT32))
 
     def fresh() -> np.ndarray:
         return np.asarray(sample(rng.generator(), spec.shape), spec.dtype)
@@ -160,7 +160,7 @@ def _float_dtypes(dtype: DTypeLike | None, out: Tensor | None) -> tuple[np.dtype
 
 def _innermost(low: float, high: float, dtype: np.dtype) -> list[float]:
     """The least and the greatest value of `dtype` from `low`, included, to `high`, left out."""
-    if not max(abs(low), abs(high)) <= float(np.finfo(dtype).max):
+    if not all(abs(end) <= float(np.finfo(dtype).max) for end in (low, high)):
         raise ValueError(f"expected bounds within the range of {dtype}, got {low} and {high}")
     first, last = dtype.type(low), dtype.type(high)
     if (float(first) - low) * (high - low) < 0:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tinynet.core import ops
+from tinynet.core.errors import ShapeError
 from tinynet.core.window import whole_numbers
 from tinynet.nd.creation import full
 from tinynet.nd.options import gluon_options, tensors_of
@@ -135,6 +136,8 @@ def pad(
     [3, 2, 1, 2, 3]
     """
     x = as_tensor(data)
+    if isinstance(pad_width, Sequence) and len(pad_width) != 2 * x.ndim:
+        raise ShapeError(f"pad_width needs two numbers per axis of {x.shape}, got {pad_width}")
     widths = whole_numbers("pad_width", pad_width, 2 * x.ndim, least=0)
     if mode not in ("constant", "edge", "reflect"):
         raise ValueError(f"mode must be 'constant', 'edge' or 'reflect', got {mode!r}")
