@@ -63,8 +63,8 @@ def test_poisson_of_rates():
 
 
 def test_float16_is_worked_in_float32():
-    pred = nd.array([[300, -60000]], dtype="float16")
-    same(losses.L2Loss()(pred[:, :1], nd.zeros(1)), [45000])
+    pred = nd.array([[300]], dtype="float16")
+    same(losses.L2Loss()(pred, nd.zeros(1)), [45000])
     same(losses.SoftmaxCELoss()(nd.array([[60000, -60000]], dtype="float16"), [1]), [120000])
     everywhere = nd.ones((1, 1, 300, 300), dtype="float16")
     same(losses.DiceLoss(from_probabilities=True)(everywhere, everywhere), [0])

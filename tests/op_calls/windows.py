@@ -62,3 +62,13 @@ def axis_maps(draw):
 def resampling(draw, name):
     maps = tuple(draw(st.lists(axis_maps(), min_size=1, max_size=3)))
     return [draw(floats((1, 2, *[m.inputs for m in maps])))], {"maps": maps}
+
+
+@calls("group_norm")
+def grouping(draw, name):
+    groups, members = draw(st.integers(1, 2)), draw(st.integers(1, 3))
+    cells = draw(st.lists(st.integers(1, 3), max_size=2))
+    axis = draw(st.integers(1, len(cells) + 1))
+    x = draw(floats((2, *cells[: axis - 1], groups * members, *cells[axis - 1 :])))
+    gamma, beta = (draw(floats((groups * members,))) for _ in "gb")
+    return [x, gamma, beta], {"axis": axis, "groups": groups, "epsilon": 0.01}

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
-from tinynet.core.ops.conv import Shaped, require_images
+from tinynet.core.ops.conv import HasShape, require_images
 from tinynet.core.ops.resample import AxisMap, Bins, Border, Interpolation
 from tinynet.core.window import Pair, Sizes, whole_numbers
 
@@ -46,7 +46,7 @@ class Resizing(NamedTuple):
         if size is not None:
             count = len(size) if isinstance(size, Sequence) else 1
             return cls((), whole_numbers("size", size, count or 1), mode, bool(align_corners))
-        scales = tuple(scale) if isinstance(scale, Sequence) else (scale,)
+        scales = tuple(scale) if isinstance(scale, Sequence) else (scale or 0,)
         if not scales or not all(isinstance(s, Real) and 0 < float(s) < math.inf for s in scales):
             raise ValueError(f"scale must be a number above 0, or one per axis, got {scale!r}")
         return cls(tuple(map(float, scales)), (), mode, bool(align_corners))
@@ -57,7 +57,7 @@ class Resizing(NamedTuple):
         text = f"{name}={'x'.join(f'{value:g}' for value in values)}, mode={self.mode!r}"
         return text + ", align_corners=True" * self.align_corners
 
-    def maps(self, x: Shaped) -> tuple[AxisMap, ...]:
+    def maps(self, x: HasShape) -> tuple[AxisMap, ...]:
         """The maps for an input of (batch, channels, *spatial)."""
         given = len(self.size or self.scale)
         free = len(x.shape) - 2 if 3 <= len(x.shape) <= 5 else 2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ AXIS_NAMES = ("depth", "height", "width")
 
 def whole_numbers(name: str, value: object, count: int = 1, least: int = 1) -> Shape:
     """Read one int, or one per axis, as `count` ints."""
-    values = tuple(value) if isinstance(value, tuple | list) else (value,) * count
+    values: tuple[Any, ...] = tuple(value) if isinstance(value, tuple | list) else (value,) * count
     if len(values) != count or not all(isinstance(v, Integral) and int(v) >= least for v in values):
         also = f", or {count} of them" if count > 1 else ""
         raise ValueError(f"{name} must be an int of at least {least}{also}, got {value!r}")

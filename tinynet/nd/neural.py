@@ -13,6 +13,7 @@ from tinynet.core.op import Spec, float_dtype
 from tinynet.core.resizing import Resizing, Scales
 from tinynet.core.tape import state
 from tinynet.core.window import Pads, Sizes, Window, require_layout, whole_numbers
+from tinynet.nd.options import gluon_options
 from tinynet.nd.random import draw
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axis_of
@@ -50,11 +51,13 @@ def activation(name: str) -> Callable[[Tensor], Tensor]:
     return ACTIVATIONS[name]
 
 
+@gluon_options
 def Activation(data: ArrayLike, act_type: str) -> Tensor:
     """The activation of that name, cell by cell. `nn.Activation` lists the names."""
     return activation(act_type)(as_tensor(data))
 
 
+@gluon_options
 def LeakyReLU(
     data: ArrayLike,
     slope: float | Tensor = 0.25,
@@ -116,6 +119,7 @@ def _require_filters(weight: Tensor, filters: int, expected: int | None) -> None
         raise ShapeError(f"a weight of shape {weight.shape} has {filters} filters, not {expected}")
 
 
+@gluon_options
 def Convolution(
     data: ArrayLike,
     weight: ArrayLike,
@@ -147,6 +151,7 @@ def Convolution(
     return ops.conv(x, w, *biases, window=window, groups=groups)
 
 
+@gluon_options
 def Deconvolution(
     data: ArrayLike,
     weight: ArrayLike,
@@ -183,6 +188,7 @@ def transposed_conv(
     return y if bias is None else y + ops.reshape(bias, shape=(y.shape[1],) + (1,) * len(extra))
 
 
+@gluon_options
 def Pooling(
     data: ArrayLike,
     kernel: Sizes = 1,
@@ -221,6 +227,7 @@ def Pooling(
     return mean
 
 
+@gluon_options
 def interpolate(
     data: ArrayLike,
     scale: Scales | None = None,
@@ -246,6 +253,7 @@ def interpolate(
     return ops.resample(x, maps=Resizing.of(scale, size, mode, align_corners).maps(x))
 
 
+@gluon_options
 def FullyConnected(
     data: ArrayLike,
     weight: ArrayLike,
@@ -283,6 +291,7 @@ def require_rate(p: float) -> None:
         raise ValueError(f"the dropout rate must be between 0 and 1, got {p!r}")
 
 
+@gluon_options
 def Dropout(
     data: ArrayLike,
     p: float = 0.5,

@@ -176,6 +176,10 @@ def test_float16_is_summed_in_wider_floats():
     x = nd.full((1, 2, 56, 56), 30, dtype="float16")
     for layer in nn.GlobalAvgPool2D(), nn.AvgPool2D(50), nn.AdaptiveAvgPool2D(1):
         assert layer(x).dtype == np.float16 and layer(x).reshape(-1).tolist() == [30, 30]
+    norm = ready(nn.GroupNorm())
+    norm.cast("float16")
+    y = norm(nd.array([[[-1000, 1000]]], dtype="float16"))
+    assert y.dtype == np.float16 and y.tolist() == [[[-1, 1]]]
     terms = nd.array([[[2048, 1, 1, -2048]]], dtype="float16")  # in float16, 2048 + 1 is 2048
     assert nd.Deconvolution(terms.ones_like(), terms)[0, 0, 3].item() == 2
     peak = nd.array([[[0, 0, 0, 1, 0, 0, 0]]], dtype="float16")
@@ -275,6 +279,7 @@ IMAGES, ATTENTION = (2, 4, 8, 8), (8, 2)
         (lambda: call(nn.MultiHeadAttention(*ATTENTION), (2, 3, 8), (2, 3)), "passed as mask="),
         (lambda: call(averaging_attention(), (2, 3, 1), mask=nd.ones((3, 3))), r"mask\[None\]"),
         (lambda: call(averaging_attention(), (1, 2, 1), mask=[[0, -1e9]]), "1 to keep a key"),
+        (lambda: call(nn.Dropout(0.5), IMAGES, training=True), "training"),
         (lambda: nn.StochasticDepth(nn.ReLU()), "rate must be between 0 and 1"),
     ],
 )

@@ -4,6 +4,7 @@
 """
 
 import math
+import typing
 from collections.abc import Callable
 
 import numpy as np
@@ -24,6 +25,7 @@ from tinynet.core.ops.elementwise import (
 
 type Formula = Callable[..., Array]
 
+_sigmoid, _erf = (typing.cast("Formula", op.formula) for op in (sigmoid, erf))
 _DENSITY = 1 / math.sqrt(2 * math.pi)  # of the normal distribution, at 0
 
 
@@ -70,7 +72,7 @@ def _hard_sigmoid(x: Array) -> Array:
 
 
 def _silu_dx(g: Array, x: Array) -> Array:
-    gate = sigmoid.formula(x)
+    gate = _sigmoid(x)
     return g * gate * (1 + x * (1 - gate))
 
 
@@ -80,7 +82,7 @@ def _silu_curvature(x: Array) -> Array:
 
 
 def _normal_below(x: Array) -> Array:
-    return 0.5 + 0.5 * erf.formula(x * math.sqrt(0.5))
+    return 0.5 + 0.5 * _erf(x * math.sqrt(0.5))
 
 
 relu6 = _activation(
@@ -99,7 +101,7 @@ hard_swish = _activation(
     lambda g, x: _between(x, -3, 3, g * (x * (1 / 3) + 0.5), g),
     lambda x: less(absolute(x), 3) / 3,
 )
-silu = _activation("silu", lambda x: x * sigmoid.formula(x), _silu_dx, _silu_curvature)
+silu = _activation("silu", lambda x: x * _sigmoid(x), _silu_dx, _silu_curvature)
 gelu = _activation(
     "gelu",
     lambda x: x * _normal_below(x),

@@ -7,20 +7,24 @@ shaped like the output. All three ops are a matrix product with the windows of x
 import math
 from collections.abc import Iterator
 from types import EllipsisType
+from typing import Protocol
 
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import FLOAT32, Op, Shape, Spec, float_dtype
+from tinynet.core.op import FLOAT32, Op, Shape, Shaped, Spec, float_dtype
 from tinynet.core.ops.reduce import reduce_sum
 from tinynet.core.window import AXIS_NAMES, Window
 
 CELLS_AT_ONCE = 2**18  # bounds the copy of the windows
 
-type Shaped = Spec | np.ndarray
+
+class HasShape(Protocol):
+    @property
+    def shape(self) -> Shape: ...
 
 
-def require_images(x: Shaped, axes: int = 2) -> None:
+def require_images(x: HasShape, axes: int = 2) -> None:
     """Refuse anything but (batch, channels, *spatial) with that many spatial axes."""
     if len(x.shape) == 2 + axes:
         return
@@ -83,7 +87,8 @@ def _canvas(shape: Shape, dtype: np.dtype, window: Window) -> tuple[np.ndarray, 
     size, margins = shape[2:], window.margins(shape[2:])
     sides = [n + before + after for n, (before, after) in zip(size, margins)]
     padded = np.zeros((*shape[:2], *sides), np.promote_types(dtype, FLOAT32))
-    inside = padded[..., *[slice(before, before + n) for n, (before, _) in zip(size, margins)]]
+    place = [slice(before, before + n) for n, (before, _) in zip(size, margins)]
+    inside = padded[(slice(None), slice(None), *place)]
     steps = [
         step * by for step, by in zip(padded.strides[2:] * 2, window.dilation + window.strides)
     ]

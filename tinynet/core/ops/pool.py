@@ -9,8 +9,8 @@ from functools import reduce
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import INT32, Op, Shape, Spec, float_dtype
-from tinynet.core.ops.conv import Shaped, require_images
+from tinynet.core.op import INT32, Op, Shape, Shaped, Spec, float_dtype
+from tinynet.core.ops.conv import require_images
 from tinynet.core.ops.resample import Averaging, AxisMap, in_pieces, resample, transposed_maps
 from tinynet.core.window import Window
 

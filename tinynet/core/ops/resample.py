@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import INT32, Op, Spec, float_dtype
-from tinynet.core.ops.conv import CELLS_AT_ONCE, Shaped, require_images
+from tinynet.core.op import INT32, Op, Shaped, Spec, float_dtype
+from tinynet.core.ops.conv import CELLS_AT_ONCE, require_images
 from tinynet.core.window import Window
 
 

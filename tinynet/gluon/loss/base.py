@@ -8,12 +8,12 @@ import numpy as np
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
-from tinynet.gluon.nn.layer import Layer
+from tinynet.gluon.block import HybridBlock
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import axes_of, reshape_labels
 
 
-class Loss(Layer):
+class Loss(HybridBlock):
     """Subclass this and write `hybrid_forward`, as for any block."""
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
@@ -32,7 +32,7 @@ class BuiltInLoss(Loss):
         return super().__new__(cls)
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, **block: Any) -> None:
-        if math.prod(np.shape(weight)) != 1:
+        if weight is not None and np.size(weight) != 1:
             raise TypeError(
                 "weight is one number, which scales the whole loss. For a weight per class, use "
                 "SoftmaxCrossEntropyLoss(class_weights=...); per example, loss(pred, y, weights)"

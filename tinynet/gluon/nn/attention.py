@@ -11,13 +11,14 @@ from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.core.window import whole_numbers
+from tinynet.gluon.block import HybridBlock
 from tinynet.gluon.nn.basic import Dense
-from tinynet.gluon.nn.layer import Init, Layer
+from tinynet.gluon.nn.layer import Init
 from tinynet.nd import neural
 from tinynet.tensor import Tensor, as_tensor
 
 
-class MultiHeadAttention(Layer):
+class MultiHeadAttention(HybridBlock):
     """Scaled dot-product attention in `num_heads` heads, between four Dense layers of `units`.
 
     Call it as `layer(query, key=query, value=key, mask=None)`, on (batch, length, features). The
@@ -52,8 +53,14 @@ class MultiHeadAttention(Layer):
         self.dropout, self.causal = dropout, causal
 
         def dense(name: str, in_units: int = 0) -> Dense:
-            how = {"weight_initializer": weight_initializer, "in_units": in_units}
-            return Dense(units, use_bias=use_bias, flatten=False, prefix=f"{name}_", **how)
+            return Dense(
+                units,
+                use_bias=use_bias,
+                flatten=False,
+                weight_initializer=weight_initializer,
+                in_units=in_units,
+                prefix=f"{name}_",
+            )
 
         with self.name_scope():
             self.query, self.key, self.value = dense("query"), dense("key"), dense("value")

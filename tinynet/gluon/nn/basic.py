@@ -12,7 +12,7 @@ from tinynet import nd
 from tinynet.core.window import whole_numbers
 from tinynet.gluon.block import Block
 from tinynet.gluon.nn.layer import Init, Layer, Weighted, as_input
-from tinynet.gluon.nn.sequential import HybridSequential
+from tinynet.gluon.nn.sequential import Sequential
 from tinynet.nd import neural
 from tinynet.tensor import Tensor, as_tensor
 
@@ -123,7 +123,7 @@ class Identity(Layer):
         return x
 
 
-class Concatenate(HybridSequential):
+class Concatenate(Sequential):
     """Gives its input to each of its blocks, and joins their outputs along `axis`.
 
     Channels are axis 1. More branches can be added with `add`, as in a Sequential.
@@ -136,10 +136,10 @@ class Concatenate(HybridSequential):
         if not isinstance(axis, Integral):
             raise TypeError("the axis comes first. To join channels, write Concatenate(1, a, b)")
         super().__init__(**block)
-        self.axis = axis
+        self.axis: int = int(axis)
         self.add(*branches)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
         if not len(self):
             raise ValueError(f"{self.name} has no branches to join. Give it some with add()")
         return nd.concat(*[branch(x) for branch in self], dim=self.axis)

@@ -4,12 +4,11 @@ import math
 from types import ModuleType
 from typing import Any
 
-from tinynet.core import ops
 from tinynet.core.errors import ShapeError
+from tinynet.core.ops.grouped import group_norm
 from tinynet.core.window import whole_numbers
 from tinynet.gluon.nn.layer import Init, Layer, as_input
 from tinynet.tensor import Tensor
-from tinynet.tensor.arguments import axes_of, axis_of
 
 
 class GroupedNorm(Layer):
@@ -47,8 +46,8 @@ class GroupedNorm(Layer):
         self, F: ModuleType, x: Tensor, gamma: Tensor, beta: Tensor, **_: Tensor
     ) -> Tensor:
         x = as_input(x, gamma)
-        groups = self._groups(x)
-        return _group_norm(x, gamma, beta, axis=self.axis, groups=groups, epsilon=self.epsilon)
+        groups, axis = self._groups(x), self.axis % x.ndim
+        return group_norm(x, gamma, beta, axis=axis, groups=groups, epsilon=self.epsilon)
 
 
 class GroupNorm(GroupedNorm):
@@ -138,26 +137,3 @@ class InstanceNorm(GroupedNorm):
 
     def _settings(self) -> str:
         return f"axis={self.axis}, epsilon={self.epsilon}"
-
-
-def _group_norm(
-    x: Tensor, gamma: Tensor, beta: Tensor, axis: int, groups: int, epsilon: float
-) -> Tensor:
-    axis = axis_of(axis, x.ndim)
-    channels = x.shape[axis]
-    if gamma.shape != (channels,):
-        raise ShapeError(f"expected {gamma.shape[0]} channels on axis {axis}, got shape {x.shape}")
-    # Only the channels' own moments are grouped. x keeps its shape, so that kernels can fuse this.
-    cells = axes_of((0, axis), x.ndim, exclude=True)
-    mean, variance = ops.moments(x, axes=cells) if cells else (x, x.zeros_like())
-    if groups < channels:
-        shape, by_group = mean.shape, (x.shape[0], groups, channels // groups)
-        means, variances = (ops.reshape(a, shape=by_group) for a in (mean, variance))
-        mean, between = ops.moments(means, axes=(2,))
-        variance = ops.reduce_mean(variances, axes=(2,), keepdims=True) + between
-        mean, variance = (
-            ops.reshape(ops.broadcast_to(a, shape=by_group), shape=shape) for a in (mean, variance)
-        )
-    along = (channels,) + (1,) * (x.ndim - 1 - axis)
-    scale = ops.reshape(gamma, shape=along) / ops.sqrt(variance + epsilon)
-    return (x - mean) * scale + ops.reshape(beta, shape=along)

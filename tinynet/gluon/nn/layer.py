@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinynet import nd
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.gluon.block import HybridBlock
@@ -36,11 +35,10 @@ def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
 
 
 class Layer(HybridBlock):
-    def forward(self, *args: Any, **options: Any) -> Any:
-        own = {name: p for name, p in vars(self).items() if isinstance(p, Parameter)}
-        if any(param._tensor is None for param in own.values()):
-            self.infer_shape(*args)
-        return self.hybrid_forward(nd, *args, **options, **{n: p.data() for n, p in own.items()})
+    """A built-in layer. The `**_` of its `hybrid_forward` is for parameters that subclasses add."""
+
+    def forward(self, *inputs: Any) -> Any:  # no options, which that `**_` would swallow
+        return super().forward(*inputs)
 
 
 class Weighted(Layer):
