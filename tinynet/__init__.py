@@ -27,7 +27,7 @@ from tinynet.gluon import nn
 from tinynet.kernels import get_num_threads, set_num_threads
 from tinynet.nd import random
 from tinynet.tensor import Tensor
-from tinynet.training import evaluate, fit, predict
+from tinynet.training import EarlyStopping, evaluate, fit, predict, split
 
 __version__ = "0.1.0"
 ndarray, initializer = nd, init
@@ -36,8 +36,8 @@ for _alias in "ndarray", "initializer", "nn", "random", "rng":  # so that they c
 _mounting.mount(_sys.modules[__name__])
 
 __all__ = [
-    "Context", "MXNetError", "Tensor", "autograd", "base", "context", "cpu", "current_context",
-    "distributed", "evaluate", "explain", "fit", "get_num_threads", "gluon", "gpu", "image", "init",
-    "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn", "np", "npx", "optimizer",
-    "predict", "random", "rng", "set_num_threads", "testing",
+    "Context", "EarlyStopping", "MXNetError", "Tensor", "autograd", "base", "context", "cpu",
+    "current_context", "distributed", "evaluate", "explain", "fit", "get_num_threads", "gluon",
+    "gpu", "image", "init", "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn", "np",
+    "npx", "optimizer", "predict", "random", "rng", "set_num_threads", "split", "testing",
 ]  # fmt: skip

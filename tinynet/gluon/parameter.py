@@ -102,6 +102,15 @@ class Parameter:
         known = shape if self._shape is None else self._shape
         return len(known) == len(shape) and all(a == b or not a * b for a, b in zip(known, shape))
 
+    def overflows(self, values: np.ndarray) -> bool:
+        """Whether some finite value is too large for this parameter's dtype."""
+        try:
+            with _refusing_overflow(self.name, self.dtype):
+                values.astype(self.dtype, copy=False)
+        except ValueError:
+            return True
+        return False
+
     @property
     def grad_req(self) -> str:
         """What backward does to the gradient: "write" it, "add" to it, or for "null" skip it."""

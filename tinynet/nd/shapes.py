@@ -33,9 +33,22 @@ def reshape(data: Operand, shape: ShapeLike, *sizes: int, reverse: bool = False)
 
 
 @gluon_options
-def reshape_like(lhs: Operand, rhs: Tensor) -> Tensor:
-    """A view of `lhs` in the shape of `rhs`."""
-    return as_tensor(lhs).reshape_like(rhs)
+def reshape_like(
+    lhs: Operand,
+    rhs: Tensor,
+    lhs_begin: int | None = None,
+    lhs_end: int | None = None,
+    rhs_begin: int | None = None,
+    rhs_end: int | None = None,
+) -> Tensor:
+    """A view of `lhs` in the shape of `rhs`.
+
+    With bounds, the sizes `rhs_begin:rhs_end` of `rhs` replace only its own `lhs_begin:lhs_end`.
+    """
+    x = as_tensor(lhs)
+    shape = list(x.shape)
+    shape[lhs_begin:lhs_end] = rhs.shape[rhs_begin:rhs_end]
+    return ops.reshape(x, shape=tuple(shape))
 
 
 @gluon_options
