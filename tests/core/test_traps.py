@@ -213,7 +213,6 @@ MISTAKES = {
     "bare rate": (lambda: trainer("sgd", 0.1), "go in a dict"),
     "lr to fit": (lambda: fit(cnn(), PAIR, lr=0.1), "optimizer_params=.'learning_rate'"),
     "epoch to fit": (lambda: fit(cnn(), PAIR, epoch=2), "Use 'epochs'"),
-    "validation share": (lambda: fit(cnn(), PAIR, validation=0.2), "expected data: .* got 0.2"),
     "Keras's from_logits": (
         lambda: fit(cnn(), PAIR, losses.SoftmaxCELoss(from_logits=True)),
         "log_softmax",

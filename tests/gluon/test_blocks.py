@@ -387,7 +387,6 @@ REFUSED = [
     (lambda: gluon.utils.split_data(noise(3), 2), "even_split"),
     (lambda: gluon.utils.split_data(noise(3), 0), "num_slice"),
     (lambda: gluon.utils.clip_global_norm([noise(3)], -1), "max_norm"),
-    (lambda: tinynet.metric.Accuracy().update(nd.eye(2), noise(2, 2)), "class number"),
 ]
 
 

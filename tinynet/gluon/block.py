@@ -61,6 +61,8 @@ class Block:
         if unknown:
             takers = [vars(kind).get("__init__") for kind in type(self).__mro__[:-1]]
             hints.refuse_options(type(self).__name__, unknown, *filter(None, takers))
+        if not isinstance(prefix, str | None):
+            raise TypeError(f"{type(self).__name__} got {prefix!r} where a name prefix would go")
         scope = naming.current.scope.child(self._alias(), prefix, params)
         self._scope, self._hooks, self._pre_hooks = scope, {}, {}
         self._own_params, self._children = {}, OrderedDict()
@@ -180,6 +182,7 @@ class Block:
             if select is None or re.match(select, param.name):
                 taken = found._params.get(param.name, param) is not param
                 found._params[path if taken else param.name] = param
+                found.paths.setdefault(param, path)
         return found
 
     def apply(self, function: Callable[[Block], object]) -> Self:

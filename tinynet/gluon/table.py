@@ -80,7 +80,7 @@ class Summary:
 def _positions(unread: list[list[int]]) -> str:
     """Words for them, such as "rows 26-27; column 3"."""
     parts = []
-    for noun, found in zip(("row", "column")[-len(unread) :], unread):
+    for noun, found in zip(("slice", "row", "column")[-len(unread) :], unread):
         if found:
             starts = sorted(set(found) - {n + 1 for n in found})
             ends = sorted(set(found) - {n - 1 for n in found})

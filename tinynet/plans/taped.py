@@ -43,10 +43,12 @@ class Gradients:
         self.inner = [i for i in heads if forward.outputs[i] in read]
         self.bases = view_bases(forward.steps)
         steps = needed_steps(forward.steps, forward.outputs)
-        used, kept = {value for step in steps for value in step.inputs}, self._kept_by(taped)
-        # The tape would let these be overwritten, but a plan may compute from them again.
-        self.borrowed = [i for i, x in enumerate(forward.inputs) if x in used and i not in kept]
-        self.watched = [i for i, x in enumerate(forward.inputs) if x in used]
+        used = {value for step in steps for value in step.inputs}
+        self.watched = [i for i, value in enumerate(forward.inputs) if value in used]
+        # The tape would let some inputs be overwritten, from which a plan may compute again. With
+        # several heads that is any, since one head's route may go round what the others keep.
+        kept = () if heads[1:] else self._kept_by(taped)
+        self.borrowed = [i for i in self.watched if i not in kept]
         self.routes: dict[tuple[bool, ...], Route] = {}
 
     def _kept_by(self, steps: list[Step]) -> frozenset[int]:
