@@ -20,7 +20,7 @@ if not defined found goto too_old
 if errorlevel 1 exit /b 1
 
 :install
-fc /b setup.cfg .venv\installed-%~1 >nul 2>nul
+.venv\Scripts\python -c "import filecmp; assert filecmp.cmp('setup.cfg', '.venv/installed-%~1')" 2>nul
 if not errorlevel 1 goto %~1
 .venv\Scripts\python -m pip install --quiet --disable-pip-version-check --editable "%package%"
 if errorlevel 1 exit /b 1
