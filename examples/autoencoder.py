@@ -29,7 +29,6 @@ net.add(
     nn.Conv2DTranspose(1, 4, strides=2, padding=1),  # to 28x28
 )
 net.initialize(tinynet.init.Xavier())
-net.hybridize()
 
 # The label of an image is the image itself.
 loss, options = gluon.loss.L2Loss(), {"learning_rate": 0.003}

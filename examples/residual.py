@@ -46,7 +46,6 @@ net.add(nn.Conv2D(16, 3, padding=1, use_bias=False), nn.BatchNorm(), nn.Activati
 net.add(nn.MaxPool2D(), Residual(16), Residual(32, strides=2), Residual(32))
 net.add(nn.GlobalAvgPool2D(), nn.Dense(10))
 net.initialize(tinynet.init.MSRAPrelu())
-net.hybridize()  # our own blocks join the plan only when asked
 print(net.summary((1, 1, 28, 28)))
 
 schedule = tinynet.lr_scheduler.CosineScheduler(args.epochs * len(train), base_lr=0.1)

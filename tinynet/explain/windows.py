@@ -21,7 +21,7 @@ PLAIN, PADDING, UNREAD, WEIGHT = "white", "#e4e4e4", "#f6c9c4", "#fde9b8"
 LIT = {PLAIN: "#9fd0f5", PADDING: "#b7c8d6"}
 
 
-def _window_of(layer: Block) -> Window:
+def _window_of(layer: Any) -> Window:
     slides = isinstance(layer, nn.Conv2D | nn.MaxPool2D | nn.AvgPool2D)
     if not slides or isinstance(layer, nn.Conv2DTranspose) or layer.axes != 2:
         raise TypeError(f"expected a Conv2D, MaxPool2D or AvgPool2D, got {type(layer).__name__}")
@@ -32,7 +32,7 @@ def _title(layer: Any) -> str:
     return f"{type(layer).__name__}({layer.window.describe()})"
 
 
-def _number(value: float) -> str:
+def _number(value: float | np.ndarray) -> str:
     return f"{value + 0:.0f}" if 10 <= abs(value) < 1e4 else f"{round(float(value), 2) + 0:.2g}"
 
 
@@ -213,7 +213,7 @@ def coverage(layers: Block | Sequence[Block], size: Sizes) -> Figure:
 
     colours = colormaps["Blues"].with_extremes(under=UNREAD)
     for axes, layer, counts in zip(figure.subplots(1, len(maps), squeeze=False)[0], layers, maps):
-        bare(axes, layer.window.describe().replace("), p", ")\np"))
+        bare(axes, _window_of(layer).describe().replace("), p", ")\np"))
         picture = axes.imshow(counts, colours, vmin=0.01, vmax=max(most, 1))
         for i, j in np.ndindex(counts.shape) if max(counts.shape) <= 14 else ():
             ink = "white" if counts[i, j] > 0.6 * most else "black"

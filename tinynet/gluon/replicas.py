@@ -1,5 +1,6 @@
 """What keeps the copies of a net on several ranks equal, with one all-reduce per step."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -38,7 +39,7 @@ class Replicas:
 
     def __init__(self, params: list[Parameter], optimizer: Optimizer) -> None:
         self.params, self.optimizer = params, optimizer
-        self.layout: list[object] = []
+        self.layout: Sequence[object] = []
         self._lay_out()
         for position, param in enumerate(params):
             if param._tensor is not None:

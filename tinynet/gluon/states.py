@@ -124,8 +124,8 @@ def _in_saved_order(meta: dict[str, Any], slots: Sequence[Slot]) -> Sequence[Slo
     """Match by path where both sides have all their paths, and otherwise by name."""
     if "names" not in meta:  # version 1 has only the order
         return slots
-    saved, own = meta["paths"], [slot.path for slot in slots]
-    if any(None in paths or len(set(paths)) < len(paths) for paths in (saved, own)):
+    saved, own = meta["paths"], [slot.path or "" for slot in slots]
+    if any(not all(paths) or len(set(paths)) < len(paths) for paths in (saved, own)):
         saved, own = _renumbered(meta["names"]), _renumbered([slot.param.name for slot in slots])
     if set(saved) != set(own):
         theirs, ours = min(set(saved) - set(own)), min(set(own) - set(saved))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Real
 
 import numpy as np
 
-from tinynet import kernels, optimizer
+from tinynet import kernels
 from tinynet.gluon import Block, Parameter
+from tinynet.optimizer import Numbers, Updated, apply_update, average
 
 type Weights = dict[Parameter, np.ndarray]
 
@@ -23,8 +23,8 @@ def restore(weights: Weights) -> None:
         param.set_data(values)
 
 
-def _blend(mean: optimizer.Numbers, weight: optimizer.Numbers, rate: optimizer.Numbers) -> tuple:
-    return (optimizer.average(mean, weight, rate),)
+def _blend(mean: Numbers, weight: Numbers, rate: Numbers) -> Updated:
+    return (average(mean, weight, rate),)
 
 
 class Average:
@@ -35,7 +35,7 @@ class Average:
     """
 
     def __init__(self, net: Block, decay: float) -> None:
-        if not isinstance(decay, Real) or not 0 < decay < 1:
+        if not isinstance(decay, float | np.floating) or not 0 < decay < 1:
             raise ValueError(f"ema is a decay between 0 and 1, such as 0.999, got {decay!r}")
         self.net, self.decay, self.steps = net, float(decay), 0
         self.weights: Weights = {}
@@ -51,7 +51,7 @@ class Average:
             (mean, param.data()._values().astype(mean.dtype, "C", copy=False), rates[mean.dtype])
             for param, mean in self.weights.items()
         ]
-        optimizer.apply_update(_blend, groups)
+        apply_update(_blend, groups)
 
     def _take_in(self) -> None:
         """Begin for each parameter that has just got its values."""

@@ -55,7 +55,7 @@ class Batches:
             yield inputs, label
 
 
-def renumbering(dataset: object, classes: Sequence[str] | None) -> np.ndarray | None:
+def renumbering(dataset: Any, classes: Sequence[str] | None) -> np.ndarray | None:
     """Each of the dataset's classes by its place in `classes`, or None if nothing changes."""
     own = getattr(dataset, "synsets", None)
     if own is None or classes is None or list(own) == list(classes)[: len(own)]:
@@ -78,10 +78,10 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(map(str, names[:12])) + (", ..." if len(names) > 12 else "")
 
 
-def as_dataset(data: Data, net: Block | None = None) -> Data:
+def as_dataset(data: Any, net: Block | None = None) -> Data:
     """Arrays (x, y) as a Dataset. Anything else is one already, or is taken to give batches."""
     if is_array(data):
-        raise TypeError(f"the data needs labels, as in (x, y), but is one array, {np.shape(data)}")  # type: ignore[arg-type]
+        raise TypeError(f"the data needs labels, as in (x, y), but is one array, {data.shape}")
     sized = hasattr(data, "__iter__") or hasattr(data, "__getitem__")
     if not sized or isinstance(data, str | dict):
         hint = ". Open a folder with ImageFolderDataset" if _is_path(data) else ""
@@ -129,14 +129,11 @@ def visits_all(loader: DataLoader) -> bool:
     return loader._in_order or shuffles(loader)
 
 
-def loader_like(loader: DataLoader, dataset: Dataset, **changes: Any) -> DataLoader:
+def loader_like(loader: DataLoader, dataset: Any, **changes: Any) -> DataLoader:
     """A loader that reads and stacks the items of `dataset` as this one does its own."""
-    return DataLoader(
-        dataset,
-        batchify_fn=loader._batchify_fn,
-        num_workers=loader._num_workers,
-        **{"num_parts": loader.num_parts, "part_index": loader.part_index} | changes,
-    )
+    same: dict[str, Any] = {"batchify_fn": loader._batchify_fn, "num_workers": loader._num_workers}
+    same |= {"num_parts": loader.num_parts, "part_index": loader.part_index}
+    return DataLoader(dataset, **same | changes)
 
 
 def inputs_in_order(net: Block, data: Any, size: int) -> Iterator[Sequence[Any]]:

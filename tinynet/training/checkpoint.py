@@ -166,4 +166,5 @@ def _moves(window: Window) -> tuple[Any, ...]:
     kernel, strides, dilation = (
         (1,) * lead + sizes for sizes in (window.kernel, window.strides, window.dilation)
     )
-    return kernel, strides, window.padding and (0,) * lead + window.padding_argument, dilation
+    padding: Any = window.padding_argument
+    return kernel, strides, window.padding and (0,) * lead + padding, dilation

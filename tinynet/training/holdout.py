@@ -4,6 +4,7 @@ import warnings
 import zlib
 from fractions import Fraction
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def split_for_fit(net: Block, data: Data, share: float) -> tuple[Data, Data, int
     )
 
 
-def _dataset(data: object, loader: DataLoader | None = None) -> Dataset:
+def _dataset(data: Any, loader: DataLoader | None = None) -> Dataset:
     if isinstance(data, Dataset):
         return data
     if loader is None:

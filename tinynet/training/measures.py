@@ -119,7 +119,7 @@ def _gathered(part: Tensor) -> Tensor:
     sizes[distributed.rank()] = len(part)
     sizes = distributed.sum_over_ranks(sizes)
     start = sizes[: distributed.rank()].sum()
-    whole = np.zeros((sizes.sum(), *part.shape[1:]), part.dtype)
+    whole: np.ndarray = np.zeros((sizes.sum(), *part.shape[1:]), part.dtype)
     whole[start : start + len(part)] = as_array(part)
     return Tensor(distributed.sum_over_ranks(whole), part.dtype)
 
