@@ -97,7 +97,9 @@ def train(args):
         right, guessed, count = counts[i, i], counts[:, i].sum(), counts[i].sum()
         shares = [f"{right / total:.3f}" if total else "-" for total in (guessed, count)]
         lines.append(f"{shares[0]:>9} {shares[1]:>7} {count:9}  {name}")
-    lines.append(f"accuracy on {len(held_out)} held-out pictures {counts.trace() / len(scores):.4f}")
+    lines.append(
+        f"accuracy on {len(held_out)} held-out pictures {counts.trace() / len(scores):.4f}"
+    )
 
     args.report.mkdir(parents=True, exist_ok=True)
     confusion.savefig(args.report / "confusion.png")

@@ -137,7 +137,9 @@ def _check_options(unknown: dict[str, Any], epochs: int, clip_norm: Any, on_epoc
         raise TypeError(f"fit has no option {name!r}. Use {INSTEAD[name]}")
     hints.refuse_options("fit", unknown, fit)
     check_count("epochs", epochs, 0)
-    if clip_norm is not None and not (isinstance(clip_norm, Real) and 0 < float(clip_norm) < math.inf):
+    if clip_norm is not None and not (
+        isinstance(clip_norm, Real) and 0 < float(clip_norm) < math.inf
+    ):
         raise ValueError(f"clip_norm must be a number above 0, such as 1.0, got {clip_norm!r}")
     if on_epoch is not None:
         try:
