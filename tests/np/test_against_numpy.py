@@ -181,7 +181,7 @@ def compare(call, arguments):
     ):
 
         def function(*tensors):
-            waiting = map(np.asarray, tensors)
+            waiting = iter(tensors)
             ours = each_array(
                 lambda x: next(waiting) if x.dtype.kind == "f" else np.array(x), arguments
             )

@@ -99,6 +99,17 @@ def classifying(draw, name):
     return [*head, logits, labels], {"smoothing": draw(st.sampled_from([0.0, 0.1]))}
 
 
+@calls("recur")
+def recurring(draw, name):
+    steps, batch, units = draw(strategies.shapes(3, size=(1, 3)))
+    cell = draw(st.sampled_from(sorted(ops.CELLS)))
+    gates, states = ops.CELLS[cell].gates * units, ops.CELLS[cell].states
+    shapes = (steps, batch, gates), (gates, units), (gates,), (states, batch, units)
+    keep = [draw(integers((steps, batch, 1), 2))] * draw(st.booleans())
+    inputs = [draw(floats(shape, low=-1, high=1)) for shape in shapes]
+    return inputs + keep, {"cell": cell, "reverse": draw(st.booleans())}
+
+
 @calls("refuse")
 def refusing(draw, name):
     x = draw(floats())

@@ -25,7 +25,6 @@ MODULES = {
     "contrib": _REST,
     "contrib.text": "keep the vocabulary in a dict and its vectors in gluon.nn.Embedding",
     "gluon.contrib": _REST,
-    "gluon.rnn": "write the loop over time with gluon.nn.Dense, or use PyTorch",
 }
 NAMES = {
     "nd.Custom": _CUSTOM_OP,

@@ -33,6 +33,8 @@ def array(object: Any, dtype: DType = None, ctx: Context | None = None) -> ndarr
     array([[1., 2.],
            [3., 4.]])
     """
+    if isinstance(dtype, int | float | list):
+        raise TypeError("np.array takes its values in one list: np.array([1, 2, 3])")
     require_cpu(ctx)
     if isinstance(object, Tensor):
         return adopt(object.astype(dtype or object.dtype))
