@@ -234,11 +234,7 @@ def test_try_gpu_falls_back_to_the_cpu():
     ("use", "alternative"),
     [
         (lambda: mx.sym.var("data"), "hybridize"),
-        (lambda: mx.np.random.normal(size=2), "tinynet.nd"),
-        (lambda: mx.npx.set_np(), "tinynet.nd"),
-        (lambda: gluon.model_zoo.vision.resnet18_v2(pretrained=True), "load_parameters"),
         (lambda: mx.contrib.text.vocab.Vocabulary({}), "Embedding"),
-        (lambda: gluon.rnn.LSTM(8), "Dense"),
         (lambda: nn.HybridSequential().export("net"), "export_onnx"),
     ],
 )

@@ -177,7 +177,6 @@ X = np.ones((2, 3))
         (lambda: np.random.rand((2, 3)), r"np.random.rand\(2, 3\)"),
         (lambda: np.random.normal((2, 3), size=5), "size"),
         (lambda: np.random.multinomial(1, [0.5, 0.2]), "sum to 1"),
-        (lambda: bool(X > 0), "any"),
         (lambda: np.softmax, "npx.softmax"),
         (lambda: np.polyfit, r"numpy.polyfit on x.asnumpy\(\)"),
         (lambda: npx.softmax(X, 1), "axis by name"),

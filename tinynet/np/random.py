@@ -26,8 +26,11 @@ def _shape(size: Size, *parameters: Operand) -> Shape:
     if size is None:
         return np.broadcast_shapes(*shapes)
     shape = shape_of(size)
-    if np.broadcast_shapes(shape, *shapes) != shape:
-        raise ShapeError(f"parameters of shapes {shapes} do not broadcast to size {shape}")
+    for given in shapes:
+        if len(given) > len(shape) or any(
+            n not in (1, m) for n, m in zip(given[::-1], shape[::-1])
+        ):
+            raise ShapeError(f"a parameter of shape {given} does not broadcast to size {shape}")
     return shape
 
 
