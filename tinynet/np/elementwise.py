@@ -65,7 +65,7 @@ def _log_add_exp(a: Operand, b: Operand) -> Tensor:
     return ops.where(gap > 0, a + ops.softplus(-gap), b + ops.softplus(gap))
 
 
-def _logical(combine: Callable[[ndarray, ndarray], Tensor]) -> Callable[..., Tensor]:
+def _logical(combine: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda a, b: combine(asarray(a) != 0, asarray(b) != 0)
 
 
@@ -134,9 +134,9 @@ less = _binary("less", ops.less, "`x1 < x2`.", bool)
 less_equal = _binary("less_equal", ops.less_equal, "`x1 <= x2`.", bool)
 greater = _binary("greater", ops.greater, "`x1 > x2`.", bool)
 greater_equal = _binary("greater_equal", ops.greater_equal, "`x1 >= x2`.", bool)
-logical_and = _binary("logical_and", _logical(ndarray.__and__), "Whether neither is zero.")
-logical_or = _binary("logical_or", _logical(ndarray.__or__), "Whether either is not zero.")
-logical_xor = _binary("logical_xor", _logical(ndarray.__xor__), "Whether just one is not zero.")
+logical_and = _binary("logical_and", _logical(Tensor.__and__), "Whether neither is zero.")
+logical_or = _binary("logical_or", _logical(Tensor.__or__), "Whether either is not zero.")
+logical_xor = _binary("logical_xor", _logical(Tensor.__xor__), "Whether just one is not zero.")
 
 
 def round(a: Operand, decimals: int = 0) -> ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
-from tinynet.np.creation import asarray, full, together
+from tinynet.np.creation import asarray, full, together, tri, zeros
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import Axes, Operand, ShapeLike, axis_of, shape_of
 from tinynet.tensor.numpy_style import ndarray
@@ -79,17 +79,17 @@ def atleast_2d(a: Operand) -> ndarray:
 
 
 def transpose(a: Operand, axes: ShapeLike | None = None) -> Tensor:
-    """The axes in the given order, or reversed."""
+    """A copy with the axes in the given order, or reversed. In NumPy it is a view."""
     return asarray(a).transpose(axes=axes)
 
 
 def swapaxes(a: Operand, axis1: int, axis2: int) -> Tensor:
-    """Two axes in each other's places."""
+    """A copy with two axes in each other's places."""
     return asarray(a).swapaxes(axis1, axis2)
 
 
 def moveaxis(a: Operand, source: ShapeLike, destination: ShapeLike) -> Tensor:
-    """Some axes in new places, with the others in their old order."""
+    """A copy with some axes in new places, and the others in their old order."""
     x = asarray(a)
     moved, places = _distinct(source, x.ndim), _distinct(destination, x.ndim)
     if len(moved) != len(places):
@@ -301,15 +301,18 @@ def diag(v: Operand, k: int = 0) -> ndarray:
     return ops.scatter(x, *cells, key=(ops.ARRAY,) * 2, shape=(x.size + abs(k),) * 2)
 
 
-def _keep(x: ndarray, cells: np.ndarray) -> ndarray:
-    return ops.where(asarray(cells), x, full((), 0, x.dtype))
+def _lower(m: Operand, k: int) -> ndarray:
+    """Whether each cell lies on or below diagonal `k`."""
+    if ndim(m) < 2:
+        raise ShapeError(f"expected a matrix or a stack of them, got shape {shape(m)}")
+    return tri(shape(m)[-2], shape(m)[-1], k, bool)
 
 
 def tril(m: Operand, k: int = 0) -> ndarray:
     """A copy of each matrix with zeros above diagonal `k`."""
-    return _keep(asarray(m), np.tri(*shape(m)[-2:], k=k, dtype=bool))
+    return ops.where(_lower(m, k), asarray(m), zeros((), asarray(m).dtype))
 
 
 def triu(m: Operand, k: int = 0) -> ndarray:
     """A copy of each matrix with zeros below diagonal `k`."""
-    return _keep(asarray(m), ~np.tri(*shape(m)[-2:], k=k - 1, dtype=bool))
+    return ops.where(_lower(m, k - 1), zeros((), asarray(m).dtype), asarray(m))

@@ -46,7 +46,7 @@ def average(
     if w.shape != x.shape:
         if not isinstance(axis, int) or w.shape != (x.shape[axis_of(axis, x.ndim)],):
             raise ShapeError(f"weights of shape {w.shape} do not fit axis {axis} of {x.shape}")
-        w = w.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)).broadcast_to(x.shape)
+        w = ops.broadcast_to(w.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)), shape=x.shape)
     return (x * w).sum(axis, keepdims) / w.sum(axis, keepdims)
 
 
@@ -159,7 +159,9 @@ def quantile(a: Operand, q: Operand, axis: Axes = None, *, keepdims: bool = Fals
     axes = x._axes(axis)
     count, kept = ops.count(x, axes), [at for at in range(x.ndim) if at not in axes]
     if not count or not ((shares >= 0) & (shares <= 1)).all():
-        raise ValueError(f"expected values, and shares from 0 to 1; got shape {x.shape} and {q}")
+        raise ValueError(
+            f"expected values, and shares from 0 to 1; got shape {x.shape} and {shares}"
+        )
     lines = x.astype(float_dtype(x._data), copy=False).transpose(*axes, *kept)
     ranked = sort(lines.reshape(count, math.prod(lines.shape[len(axes) :])), 0)
     place = shares.reshape(-1) * (count - 1)

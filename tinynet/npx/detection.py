@@ -27,7 +27,8 @@ def multibox_prior(
     is a share of the height, and a ratio is width over height. The centres lie `steps` apart (by
     default a pixel), from `offsets` steps in; both are (down, across). `clip` cuts to the image.
     """
-    ops.require_images(images := asarray(data))
+    images = asarray(data)
+    ops.require_images(images._data)
     height, width = images.shape[2:]
     if not len(sizes) or not len(ratios) or min(*sizes, *ratios) <= 0:
         raise ValueError(f"expected positive sizes and ratios, got {sizes} and {ratios}")
@@ -51,7 +52,7 @@ def roi_pooling(
     `spatial_scale`, are rounded to pixels and included. A bin outside the image gives 0.
     """
     images, regions = asarray(data), asarray(rois).astype("float32").detach()
-    ops.require_images(images)
+    ops.require_images(images._data)
     if regions.ndim != 2 or regions.shape[1] != 5:
         raise ShapeError(f"expected rows of (image, left, top, right, bottom), got {regions.shape}")
     rows, columns = whole_numbers("pooled_size", pooled_size, 2)

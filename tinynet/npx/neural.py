@@ -57,9 +57,9 @@ def arange_like(
     return (numbers.reshape(x.shape) if axis is None else numbers).astype(x.dtype)
 
 
-def _within(lengths: Operand, shape: tuple[int, ...], steps: int, axis: int) -> Tensor:
+def _within(lengths: Tensor, shape: tuple[int, ...], steps: int, axis: int) -> Tensor:
     """1 where the position along `axis` is below the length. `shape` is 1 on that axis."""
-    limits = ops.as_index(np.asarray(lengths), low=0, high=2**31, what="a length")
+    limits = ops.as_index(lengths, low=0, high=2**31, what="a length")
     positions = np.arange(steps, dtype="int64").reshape(steps, *[1] * (len(shape) - 1 - axis))
     return (positions < limits.reshape(shape)).astype("float32")
 
@@ -81,21 +81,22 @@ def sequence_mask(
            [4., 5., 0.]])
     """
     x = np.asarray(data)
-    if not _uses(sequence_length, use_sequence_length, "sequence_length"):
+    lengths = _lengths(sequence_length, use_sequence_length, "sequence_length")
+    if lengths is None:
         return x.copy()
-    if axis not in (0, 1) or x.ndim < 2 or np.shape(sequence_length) != (x.shape[1 - axis],):
+    if axis not in (0, 1) or x.ndim < 2 or lengths.shape != (x.shape[1 - axis],):
         raise ShapeError(
             f"expected a length for each sequence of {x.shape}, whose steps lie on axis 0 or 1; "
-            f"got lengths of shape {np.shape(sequence_length)} and axis={axis}"
+            f"got lengths of shape {lengths.shape} and axis={axis}"
         )
     shape = tuple([n if at == 1 - axis else 1 for at, n in enumerate(x.shape)])
-    return ops.where(_within(sequence_length, shape, x.shape[axis], axis), x, value)
+    return ops.where(_within(lengths, shape, x.shape[axis], axis), x, value)
 
 
-def _uses(lengths: Operand | None, wanted: bool | None, name: str) -> bool:
+def _lengths(lengths: Operand | None, wanted: bool | None, name: str) -> Tensor | None:
     if wanted and lengths is None:
         raise ValueError(f"use_{name} is set, but no {name} was given")
-    return lengths is not None if wanted is None else bool(wanted)
+    return None if lengths is None or wanted not in (None, True) else np.asarray(lengths)
 
 
 def softmax(
@@ -111,15 +112,16 @@ def softmax(
     `length` has the shape of the other axes. Entries from there on are left out, and give 0.
     """
     x = np.asarray(data, dtype)
-    if not _uses(length, use_length, "length"):
+    lengths = _lengths(length, use_length, "length")
+    if lengths is None:
         return nd.softmax(x, axis, temperature)
     at = axis_of(axis, x.ndim)
-    if np.shape(length) != (others := x.shape[:at] + x.shape[at + 1 :]):
+    if lengths.shape != (others := x.shape[:at] + x.shape[at + 1 :]):
         raise ShapeError(
             f"expected a length for each line of {x.shape}, in shape {others}, got shape "
-            f"{np.shape(length)}. Give the axis by name: softmax(x, axis=1)"
+            f"{lengths.shape}. Give the axis by name: softmax(x, axis=1)"
         )
-    kept = _within(length, ops.reduced_shape(x.shape, (at,), True), x.shape[at], at)
+    kept = _within(lengths, ops.reduced_shape(x.shape, (at,), True), x.shape[at], at)
     hidden = ops.where(kept.max(at, keepdims=True), -np.inf, 0)  # an empty line must stay finite
     scores = ops.where(kept, x, hidden.astype(x.dtype, copy=False))
     return ops.where(kept, nd.softmax(scores, at, temperature), 0)

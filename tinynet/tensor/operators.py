@@ -18,7 +18,11 @@ OPERANDS = (int, float, np.ndarray, np.generic, list, tuple)
 COMPARISONS = {ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal}
 UFUNCS = {getattr(np, name): op for name, op in OPS.items() if op.formula and hasattr(np, name)}
 UFUNCS |= {np.rint: ops.round_even, np.fabs: ops.absolute, np.positive: ops.copy}
-BITWISE = {np.bitwise_and: "__and__", np.bitwise_or: "__or__", np.bitwise_xor: "__xor__"}
+BITWISE: dict[np.ufunc, str] = {
+    np.bitwise_and: "__and__",
+    np.bitwise_or: "__or__",
+    np.bitwise_xor: "__xor__",
+}
 
 
 def _binary(op: Op, swap: bool = False) -> Callable[[Any, Operand], Tensor]:

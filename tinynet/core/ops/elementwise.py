@@ -69,7 +69,7 @@ def pointwise(
 def real(
     name: str,
     formula: Callable[..., Any],
-    *rules: Rule,
+    *rules: Rule | None,
     reads: str = "inputs",
     increasing: bool = False,
     cost: int = 4,

@@ -138,7 +138,7 @@ class WeightedCell(HybridRecurrentCell):
             )
         old, gates = self._checked(states, len(x), x.dtype), ops.CELLS[self.kind].gates
         hidden = nd.FullyConnected(old[0], weights.h2h_weight.data(), weights.h2h_bias.data())
-        new = self._step(*[ops.cut(y, 1, gates) for y in (input_part(x, weights), hidden)], old)
+        new = self._step(ops.cut(input_part(x, weights), 1, gates), ops.cut(hidden, 1, gates), old)
         return new[0], list(new)
 
     def _step(self, x: Sequence[Tensor], h: Sequence[Tensor], states: States) -> Sequence[Tensor]:
