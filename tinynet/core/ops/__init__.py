@@ -3,6 +3,7 @@
 from tinynet.core.ops.activations import *  # noqa: F403
 from tinynet.core.ops.conv import *  # noqa: F403
 from tinynet.core.ops.elementwise import *  # noqa: F403
+from tinynet.core.ops.grouped import *  # noqa: F403
 from tinynet.core.ops.linalg import *  # noqa: F403
 from tinynet.core.ops.norm import *  # noqa: F403
 from tinynet.core.ops.pool import *  # noqa: F403

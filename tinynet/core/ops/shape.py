@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinynet.core.errors import ShapeError
+from tinynet.core.errors import OutOfRangeError, ShapeError
 from tinynet.core.op import INT64, Array, Op, Shape, Spec, common_dtype
 
 # An index is a tuple of ints, None, Ellipsis, (start, stop, step) triples and ARRAY, which stands
@@ -66,8 +66,10 @@ def numpy_key(key: Key, arrays: tuple[np.ndarray, ...]) -> Key:
 
 def _index(x: np.ndarray, *arrays: np.ndarray, key: Key) -> np.ndarray:
     cells = numpy_key(key, arrays)
-    # Without the dots NumPy copies a single cell, where Gluon gives a view.
-    found = x[cells if arrays or ... in key else (*cells, ...)]
+    try:  # Without the dots NumPy copies a single cell, where Gluon gives a view.
+        found = x[cells if arrays or ... in key else (*cells, ...)]
+    except IndexError as error:
+        raise OutOfRangeError(f"cannot index shape {x.shape}: {error}") from None
     return found if found.ndim else found.reshape(1)
 
 
@@ -102,7 +104,7 @@ def _as_index(x: np.ndarray, low: int, high: int, what: str) -> np.ndarray:
     if x.dtype.kind == "f":
         wrong |= whole != x
     if np.count_nonzero(wrong):
-        raise IndexError(
+        raise OutOfRangeError(
             f"{what} must be a whole number from {low} to {high - 1}, got {x[wrong].flat[0]:g}"
         )
     return whole
