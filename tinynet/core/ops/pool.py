@@ -15,6 +15,7 @@ from tinynet.core.ops.resample import Averaging, AxisMap, in_pieces, resample, t
 from tinynet.core.window import Window
 
 _COST = 100
+_LAST_PLACE = np.int32(2**31 - 1)
 
 
 def require_data_in_every_window(window: Window) -> None:
@@ -64,12 +65,19 @@ def _winners(x: np.ndarray, window: Window) -> np.ndarray:
     """The flat position, in its image, of each window's first maximum or first NaN."""
     size = x.shape[2:]
     places = np.broadcast_to(np.arange(math.prod(size), dtype=INT32).reshape(size), x.shape)
-    for axis in reversed(range(len(size))):  # the first of each row, then the first such row
-        cells, lines = _real_cells(window, size, axis), _lines(x, axis)
-        taps = np.concatenate([lines[cells[piece]].argmax(1) for piece in in_pieces(cells, lines)])
-        chosen = np.take_along_axis(cells, taps.reshape(len(cells), -1), 1)
-        chosen = chosen.reshape(taps.shape).swapaxes(0, 2 + axis)
-        x, places = (np.take_along_axis(a, chosen, 2 + axis) for a in (x, places))
+    for axis in range(len(size)):
+        cells, lines, lines_at = (
+            _real_cells(window, size, axis),
+            _lines(x, axis),
+            _lines(places, axis),
+        )
+        best, first = [], []
+        for piece in in_pieces(cells, lines):
+            values = lines[cells[piece]]
+            best.append(values.max(1))
+            loses = (values != best[-1][:, None]) & (values == values)
+            first.append(np.maximum(lines_at[cells[piece]], loses * _LAST_PLACE).min(1))
+        x, places = (np.concatenate(parts).swapaxes(0, 2 + axis) for parts in (best, first))
     return np.ascontiguousarray(places)
 
 
