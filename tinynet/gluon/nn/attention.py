@@ -105,7 +105,7 @@ class MultiHeadAttention(HybridBlock):
             wrong = ops.not_equal(seen, 0) * ops.not_equal(seen, 1)
             seen = ops.refuse(seen, wrong, expected="a mask of 1 to keep a key and 0 to hide it")
         if self.causal:
-            earlier = Tensor.wrap(np.tri(*scores.shape[2:], dtype=scores.dtype)[None, None])
+            earlier = scores.wrap(np.tri(*scores.shape[2:], dtype=scores.dtype)[None, None])
             seen = earlier if seen is None else seen * earlier
         return seen
 

@@ -163,6 +163,6 @@ class HybridLambda(Lambda):
     """A Lambda whose function takes `F` first."""
 
     def forward(self, *args: Any) -> Any:
-        return (
-            super().forward(*args) if isinstance(self.function, str) else self.function(nd, *args)
-        )
+        if isinstance(self.function, str):
+            return super().forward(*args)
+        return self.function(nd, *args)
