@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from tinynet.tensor.core import Tensor
 
 OPERANDS = (int, float, np.ndarray, np.generic, list, tuple)
-COMPARISONS = {ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal}
 UFUNCS = {getattr(np, name): op for name, op in OPS.items() if op.formula and hasattr(np, name)}
 UFUNCS |= {np.rint: ops.round_even, np.fabs: ops.absolute, np.positive: ops.copy}
 BITWISE: dict[np.ufunc, str] = {
@@ -161,7 +160,7 @@ class Operators:
         if plain and all(isinstance(x, (Operators, *OPERANDS)) for x in inputs):
             if op := UFUNCS.get(ufunc):
                 result = self._apply(op, inputs, {})
-                return self._truth(result) if op in COMPARISONS else result
+                return self._truth(result) if op.compares else result
             if ufunc is np.matmul:
                 return self._product(*map(self._operand, inputs))
             if (name := BITWISE.get(ufunc)) and (self._is_mask or self.dtype is np.bool_):
