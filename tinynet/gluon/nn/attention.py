@@ -16,6 +16,7 @@ from tinynet.gluon.nn.basic import Dense
 from tinynet.gluon.nn.layer import Init
 from tinynet.nd import neural
 from tinynet.tensor import Tensor, as_tensor
+from tinynet.tensor.numpy_style import preferred
 
 
 class MultiHeadAttention(HybridBlock):
@@ -105,9 +106,9 @@ class MultiHeadAttention(HybridBlock):
             wrong = ops.not_equal(seen, 0) * ops.not_equal(seen, 1)
             seen = ops.refuse(seen, wrong, expected="a mask of 1 to keep a key and 0 to hide it")
         if self.causal:
-            earlier = scores.wrap(np.tri(*scores.shape[2:], dtype=scores.dtype)[None, None])
+            earlier = Tensor.wrap(np.tri(*scores.shape[2:], dtype=scores.dtype)[None, None])
             seen = earlier if seen is None else seen * earlier
-        return seen
+        return preferred(seen)  # the result takes its kind, nd or np, from this
 
 
 def _require_sequences(query: Tensor, key: Tensor, value: Tensor) -> None:
