@@ -223,7 +223,7 @@ REFUSED = [
     (lambda: nd.pad(X, "wrap", 1), "wrap"),
     (lambda: nd.topk(X, k=5), "1 to 4"),
     (lambda: nd.corr2d(X, X), "two matrices"),
-    (lambda: nd.Convolution(grid(3), X), "got shape"),
+    (lambda: nd.Convolution(grid(3), X), "expected a weight"),
     (lambda: nd.Convolution(grid(3), grid(2), kernel=3), "expected a weight"),
     (lambda: nd.Convolution(grid(3), grid(2), noise(2)), "expected a bias"),
     (lambda: nd.FullyConnected(X[0], X[0], noise(1)), "expected a bias"),

@@ -93,6 +93,16 @@ class Op:
         result = self.reference(*blanks, **settings)
         return Spec(result.shape, result.dtype)
 
+    def __reduce__(self) -> tuple[Callable[[str], Op], tuple[str]]:
+        return _named, (self.name,)
+
+    @np.errstate(all="ignore")  # infinities and NaNs are results here, as in any framework
+    def evaluate(
+        self, arrays: Sequence[np.ndarray], settings: Settings, dtype: np.dtype
+    ) -> np.ndarray:
+        """Compute it by the reference."""
+        return np.asarray(self.reference(*arrays, **settings), dtype)
+
     def runs_expanded(self, recorded: bool) -> bool:
         return self.expands or (recorded and self.composite and not self.rules)
 
@@ -110,6 +120,10 @@ class Op:
             rule(*arguments, **settings) if rule and want else None
             for rule, want in zip(self.rules, wanted)
         ]
+
+
+def _named(name: str) -> Op:
+    return OPS[name]
 
 
 FLOAT32, INT32, INT64 = np.dtype("float32"), np.dtype("int32"), np.dtype("int64")

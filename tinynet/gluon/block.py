@@ -341,7 +341,7 @@ class Block:
         like: Any = np.float32
         if any(isinstance(x, np.ndarray) and x.dtype.type is np.float64 for x in args):
             beside = [x for x in args if isinstance(x, Tensor)] or self._params_by_path().values()
-            like = np.float64 if any(x.dtype is np.float64 for x in beside) else like
+            like = np.float64 if any(x.dtype == np.float64 for x in beside) else like
         return tuple(as_tensor(x, like) if isinstance(x, np.ndarray) else x for x in args)
 
 

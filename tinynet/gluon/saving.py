@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tinynet import formats
-from tinynet.gluon.parameter import Parameter
+
+if TYPE_CHECKING:
+    from tinynet.gluon.parameter import Parameter
 
 type Named = Mapping[str, Parameter]
 
@@ -32,6 +35,12 @@ def load(
     params = max(namings, key=lambda naming: len(naming.keys() & arrays.keys()))
     found = {params[name]: array for name, array in arrays.items() if name in params}
     problems = _misfits(params, arrays, found)
+    as_saved = cast_dtype and dtype_source == "saved"
+    problems += [
+        f"its values for {param.name} are too large for {np.dtype(param.dtype)}"
+        for param, array in found.items()
+        if not as_saved and param.overflows(array)
+    ]
     if extra := [name for name in arrays if name not in params and not ignore_extra]:
         problems.insert(0, f"the net lacks {', '.join(extra)} (see ignore_extra)")
     if missing := [name for name, p in params.items() if p not in found and not allow_missing]:
@@ -43,7 +52,7 @@ def load(
     if problems:
         raise ValueError(f"{filename} does not match {owner}: {'; '.join(problems)}")
     for param, array in found.items():
-        if cast_dtype and dtype_source == "saved" and array.dtype.kind == "f":
+        if as_saved and array.dtype.kind == "f":
             param.cast(array.dtype)
         param.set_data(array)
 

@@ -5,6 +5,7 @@ tree       the sequences of ops seen before, which lead to their plans
 plan       one graph, compiled if that is worth it; `taped` puts its run on the tape
 tracing    a graph for looking at, from a run without values; and a graph's gradient
 rewrite    changes to a graph that save work
+batch      one graph for all batch sizes, from several traces; `frozen` runs that for serving
 """
 
 from tinynet.plans.notebook import deferring, split

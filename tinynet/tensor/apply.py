@@ -74,14 +74,7 @@ def _overwrite(target: Tensor, value: Tensor) -> None:
 
 def compute(op: Op, arrays: list[np.ndarray], settings: Settings) -> np.ndarray:
     spec, result = kernels.run_op(op, arrays, settings)
-    return _by_reference(op, arrays, settings, spec.dtype) if result is None else result
-
-
-@np.errstate(all="ignore")  # infinities and NaNs are results here, as in any framework
-def _by_reference(
-    op: Op, arrays: list[np.ndarray], settings: Settings, dtype: np.dtype
-) -> np.ndarray:
-    return np.asarray(op.reference(*arrays, **settings), dtype)
+    return op.evaluate(arrays, settings, spec.dtype) if result is None else result
 
 
 def as_operands(self: Tensor, operands: Sequence[Any], conditions: int = 0) -> list[Tensor]:

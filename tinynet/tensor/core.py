@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from tinynet import kernels
 from tinynet.context import Context, cpu, require_cpu
 from tinynet.core import ops
-from tinynet.core.errors import MXNetError, ShapeError
+from tinynet.core.errors import MXNetError, OutOfRangeError, ShapeError
 from tinynet.core.op import FLOAT32, Op, Spec
 from tinynet.core.storage import Storage, all_pending, finish_with
 from tinynet.core.tape import Leaf, Link, state
@@ -80,7 +80,12 @@ class Tensor(Methods):
         wanted = dtype_of(dtype or (data.dtype if is_tensor else FLOAT32))
         if data is None:  # NumPy would make it a NaN
             raise TypeError("expected numbers to make a Tensor from, got None")
-        self._data = kernels.memory.copy(data._values() if is_tensor else data, wanted)
+        try:
+            self._data = kernels.memory.copy(data._values() if is_tensor else data, wanted)
+        except ValueError as error:
+            raise ShapeError(
+                f"cannot make a Tensor of this {type(data).__name__}: {error}"
+            ) from None
         self._link, self._storage = None, Storage()
         first = data
         while type(first) in (list, tuple) and first:
@@ -198,21 +203,26 @@ class Tensor(Methods):
 
     def __getitem__(self, key: Any) -> Tensor:
         plain, arrays = parse_key(key, Tensor.wrap)
-        return self._apply(ops.index, (self, *arrays), {"key": plain})
+        try:
+            return self._apply(ops.index, (self, *arrays), {"key": plain})
+        except IndexError as error:
+            raise OutOfRangeError(error) from None
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._require_writable(value)
         plain, arrays = parse_key(key, Tensor.wrap)
         cells = ops.numpy_key(plain, tuple([x._values() for x in arrays]))
         data = value._values() if isinstance(value, Tensor) else value
-        if getattr(data, "shape", None) == (1,):
-            data = data[0]
+        if getattr(data, "size", None) == 1:
+            data = data.reshape(())
         with writing((self,)) as (memory,):
             try:
                 memory[cells] = data
             except ValueError as error:
                 message = f"cannot assign to an array of shape {self.shape}: {error}"
                 raise ShapeError(message) from None
+            except IndexError as error:
+                raise OutOfRangeError(error) from None
 
     def _require_writable(self, source: object) -> None:
         if state.recording and (self._link or getattr(source, "_link", None)):
