@@ -159,7 +159,7 @@ def agree(got, want):
         want = numpy.asarray(want)
         assert type(got) is np.ndarray and got.shape == want.shape
         assert numpy.dtype(got.dtype).kind == want.dtype.kind
-        tolerance = 1e-6 if got.dtype is np.float32 else 1e-11
+        tolerance = 1e-6 if got.dtype == np.float32 else 1e-11
         numpy.testing.assert_allclose(got.asnumpy(), want, tolerance, tolerance)
 
 
@@ -175,7 +175,7 @@ def compare(call, arguments):
     first = got[0] if isinstance(got, list | tuple) else got
     if (
         floats
-        and getattr(first, "dtype", None) is np.float64
+        and getattr(first, "dtype", None) == np.float64
         and first.size
         and np.isfinite(first).all()
     ):
@@ -226,7 +226,7 @@ def test_large_integers_stay_exact(name):
     x = numpy.array([[2**24 + 1, -3], [1, 2**30 + 1]])
     got = getattr(np, name)(np.array(x))
     assert (
-        got.dtype is np.int64
+        got.dtype == np.int64
         and got.tolist() == (x if name == "rint" else getattr(numpy, name)(x)).tolist()
     )
 

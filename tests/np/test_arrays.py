@@ -20,11 +20,11 @@ def np_mode():
 
 def test_python_numbers_become_float32_and_arrays_keep_their_dtype():
     made = np.array([1, 2]), np.arange(3), np.full(2, 7), np.linspace(0, 1), np.add(1, 2), np.eye(2)
-    assert {x.dtype for x in made} == {np.float32}
-    assert np.array([True]).dtype is np.bool_ and np.array(numpy.arange(2)).dtype is np.int64
+    assert all(x.dtype == np.float32 and x.dtype == "float32" for x in made)
+    assert np.array([True]).dtype == np.bool_ and np.array(numpy.arange(2)).dtype == np.int64
     x, wide = np.ones(2), numpy.ones(2)
     mixed = x + wide, wide * x, np.maximum(wide, x), np.stack([wide, x]), np.dot(wide, x)
-    assert {(type(y), y.dtype) for y in mixed} == {(np.ndarray, np.float32)}
+    assert all(type(y) is np.ndarray and y.dtype == np.float32 for y in mixed)
 
 
 @pytest.mark.parametrize("where", [np.where, nd.where])
@@ -35,7 +35,7 @@ def test_where_keeps_the_dtype_of_what_it_chooses(where, dtype, value):
     values = np.array([value, value], dtype)
     for mask in nd.array([1, 0]), np.array([True, False]):
         chosen = where(mask, values, 0)
-        assert chosen.dtype is values.dtype and chosen.tolist() == [value, 0]
+        assert chosen.dtype == values.dtype and chosen.tolist() == [value, 0]
 
 
 def test_each_kind_keeps_its_meaning_when_they_are_mixed(np_mode):

@@ -138,7 +138,7 @@ def diff(a: Operand, n: int = 1, axis: int = -1) -> Tensor:
     at = axis_of(axis, x.ndim)
     for _ in range(n):
         later, earlier = ops.narrow(x, at, 1, None), ops.narrow(x, at, 0, -1)
-        x = later != earlier if x.dtype is np.bool_ else later - earlier
+        x = later != earlier if x.dtype == np.bool_ else later - earlier
     return x
 
 

@@ -113,7 +113,7 @@ def parse_key(key: Any, wrap: Callable[[np.ndarray], Tensor]) -> tuple[ops.Key, 
 
 
 def _index_array(index: Tensor) -> Tensor:
-    if index.dtype is np.bool_ or index._is_mask:
+    if index.dtype == np.bool_ or index._is_mask:
         values = index.asnumpy()
         if not ((values == 0) | (values == 1)).all():
             raise IndexError(

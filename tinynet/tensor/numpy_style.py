@@ -73,6 +73,11 @@ class ndarray(Tensor):
         return _restore, super().__reduce__()
 
     @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        """The type of the elements. It equals both `np.float32` and "float32"."""
+        return self._data.dtype
+
+    @property
     def grad(self) -> Any:
         gradient = super().grad
         return gradient if gradient is None else adopt(gradient)

@@ -128,7 +128,7 @@ class Operators:
         return self._require_mask("~") == 0
 
     def _require_mask(self: Any, symbol: str) -> Tensor:
-        if not self._is_mask and self.dtype is not np.bool_:
+        if not self._is_mask and self.dtype != np.bool_:
             raise TypeError(
                 f"{symbol} combines the results of comparisons, as in (x > 0) & (x < 1)"
             )
@@ -163,7 +163,7 @@ class Operators:
                 return self._truth(result) if op.compares else result
             if ufunc is np.matmul:
                 return self._product(*map(self._operand, inputs))
-            if (name := BITWISE.get(ufunc)) and (self._is_mask or self.dtype is np.bool_):
+            if (name := BITWISE.get(ufunc)) and (self._is_mask or self.dtype == np.bool_):
                 return getattr(self, name)(*[x for x in inputs if x is not self] or [self])
         written = inputs[:1] if method == "at" else options.get("out", ())
         if any(isinstance(x, Operators) for x in written):
