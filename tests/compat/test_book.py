@@ -250,7 +250,10 @@ def test_the_alias_is_opt_in_and_shares_the_modules(tmp_path):
         assert "mxnet" not in sys.modules
         import tinynet.as_mxnet
         import mxnet as mx, mxnet.ndarray as F, mxnet.gluon.data.vision.transforms as T
-        from mxnet import autograd, gluon, image, init, nd
+        from mxnet import autograd, gluon, image, init, nd, np, npx
+        from mxnet.gluon import rnn
+        from mxnet.numpy.random import multinomial
+        assert multinomial is np.random.multinomial and npx is tinynet.npx
         from mxnet.base import MXNetError
         from mxnet.contrib import text
         from mxnet.gluon import data, loss, nn, utils

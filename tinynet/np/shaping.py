@@ -5,10 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from tinynet import nd
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
-from tinynet.np.creation import asarray, full, together, tri, zeros
+from tinynet.core.window import whole_numbers
+from tinynet.np.creation import asarray, together, tri, zeros
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import Axes, Operand, ShapeLike, axis_of, shape_of
 from tinynet.tensor.numpy_style import ndarray
@@ -177,10 +179,7 @@ concat = concatenate
 def stack(arrays: Sequence[Operand], axis: int = 0) -> ndarray:
     """Join arrays of one shape along a new axis."""
     _require_list("stack", axis)
-    parts = together("stack", arrays)
-    if other := next((x.shape or "()" for x in parts if x.shape != parts[0].shape), None):
-        raise ShapeError(f"stack needs equal shapes, got {parts[0].shape} and {other}")
-    return concatenate([expand_dims(x, axis) for x in parts], axis)
+    return asarray(nd.stack(*together("stack", arrays), axis=axis))
 
 
 def vstack(tup: Sequence[Operand]) -> ndarray:
@@ -252,17 +251,16 @@ def pad(
     """Widen each axis by (before, after): "constant", "edge", "reflect", "symmetric" or "wrap"."""
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"mode must be constant, edge, reflect, symmetric or wrap, got {mode!r}")
-    x = asarray(asarray(array).copy())
+    x: Tensor = asarray(array)
     widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
-    fills = np.broadcast_to(np.asarray(constant_values), (x.ndim, 2))
-    for at, (ends, fill) in enumerate(zip(widths, fills)):
-        if any(ends) and mode == "constant":
-            shapes = [(*x.shape[:at], n, *x.shape[at + 1 :]) for n in ends]
-            before, after = (full(size, value, x.dtype) for size, value in zip(shapes, fill))
-            x = concatenate([before, x, after], at)
-        elif any(ends):
-            x = x.take(np.pad(np.arange(x.shape[at]), ends, mode), at)  # type: ignore[call-overload]
-    return x
+    fills = np.broadcast_to(np.asarray(constant_values), (x.ndim, 2)).tolist()
+    for at, (ends, values) in enumerate(zip(widths, fills)):
+        x = (
+            x._padded(at, whole_numbers("pad_width", ends, 2, least=0), mode, values)
+            if any(ends)
+            else x
+        )
+    return asarray(x if np.any(widths) else x.copy())
 
 
 def take(a: Operand, indices: Operand, axis: int | None = None, *, mode: str = "raise") -> ndarray:

@@ -170,9 +170,8 @@ class ndarray(Tensor):
         x, positions = self.ravel() if axis is None else self, self._operand(indices)
         if positions.ndim != x.ndim:
             raise ShapeError(f"indices into {x.shape} need {x.ndim} axes, got {positions.shape}")
-        grid: list[Operand] = list(np.indices(x.shape, sparse=True))
-        grid[axis_of(axis or 0, x.ndim)] = positions
-        return x[tuple(grid)]
+        at = axis_of(axis or 0, x.ndim)
+        return adopt(x._along(x._positions(positions, at, "raise", low=-x.shape[at]), at))
 
     def sort(self, axis: int = -1) -> None:
         """Sort along `axis`, in place. `np.sort` gives a sorted copy, and can be recorded."""

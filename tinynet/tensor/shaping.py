@@ -134,6 +134,21 @@ class Shaping(Operators):
         parts = [part.squeeze(axis) for part in parts] if squeeze_axis else parts
         return parts if num_outputs > 1 else parts[0]
 
+    def _padded(self, axis: int, ends: Sequence[int], mode: str, fills: Sequence[float]) -> Tensor:
+        """Wider along `axis` by `ends`, (before, after), in a mode of `numpy.pad` that copies."""
+        if mode != "constant":
+            sources = np.pad(np.arange(self.shape[axis]), ends, mode)  # type: ignore[call-overload]
+            return Shaping.take(self, sources, axis)
+        shapes = [(*self.shape[:axis], n, *self.shape[axis + 1 :]) for n in ends]
+        before, after = (np.full(size, fill, self.dtype) for size, fill in zip(shapes, fills))
+        return ops.concat(before, self, after, axis=axis)
+
+    def _along(self, positions: Tensor, axis: int) -> Tensor:
+        """Read each line along `axis` at its own positions."""
+        grid = list(map(positions.wrap, np.indices(self.shape, sparse=True)))
+        grid[axis] = positions
+        return ops.index(self, *grid, key=(ops.ARRAY,) * self.ndim)
+
     def _positions(self, indices: Operand, axis: int, mode: str, low: int = 0) -> Tensor:
         size, found = self.shape[axis], self._operand(indices)
         if mode not in ("raise", "clip", "wrap"):

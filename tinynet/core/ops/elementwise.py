@@ -6,19 +6,18 @@ back to its operand's shape, so no rule has to.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import FLOAT32, Array, Op, Rule, Spec, common_dtype, float_dtype
 
-FORMULAS: dict[Op, Callable[..., Any]] = {}  # the kernels run these same formulas on vectors
+FORMULAS: dict[Op, Callable[..., Array]] = {}  # the kernels run these same formulas on vectors
 
 
 def pointwise(
     name: str,
-    formula: Callable[..., Any],
+    formula: Callable[..., Array],
     *rules: Rule | None,
     dtype: Callable[..., np.dtype] = common_dtype,
     reads: tuple[str, ...] = ("inputs",),
@@ -68,7 +67,7 @@ def pointwise(
 
 def real(
     name: str,
-    formula: Callable[..., Any],
+    formula: Callable[..., Array],
     *rules: Rule | None,
     reads: str = "inputs",
     increasing: bool = False,
@@ -80,7 +79,7 @@ def real(
     )
 
 
-def fused(name: str, formula: Callable[..., Any]) -> Op:
+def fused(name: str, formula: Callable[..., Array]) -> Op:
     """Plain arithmetic that counts as one op, so that it makes one pass over memory."""
     return pointwise(name, formula, composite=True)
 

@@ -2,6 +2,7 @@
 
 import math
 from itertools import accumulate, pairwise
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tinynet.core.op import INT64, Array, Op, Shape, Spec, common_dtype
 
 # An index is a tuple of ints, None, Ellipsis, (start, stop, step) triples and ARRAY, which stands
 # for the op's next input. Unlike slices and arrays, all of these can be hashed.
-Key = tuple[Any, ...]
+type Key = tuple[int | EllipsisType | tuple[int | None, ...] | str | None, ...]
 ARRAY = "array"
 
 
@@ -57,7 +58,7 @@ def narrow(x: Array, axis: int, start: int, stop: int | None) -> Array:
     return index(x, key=((None, None, None),) * axis + ((start, stop, None),))
 
 
-def numpy_key(key: Key, arrays: tuple[np.ndarray, ...]) -> Key:
+def numpy_key(key: Key, arrays: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
     waiting = iter(arrays)
     return tuple(
         [slice(*k) if type(k) is tuple else next(waiting) if k is ARRAY else k for k in key]
