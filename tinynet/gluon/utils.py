@@ -13,6 +13,7 @@ from tinynet.core.tape import Mode
 from tinynet.core.window import whole_numbers
 from tinynet.gluon.download import check_sha1, download
 from tinynet.tensor import Tensor
+from tinynet.tensor.numpy_style import preferred
 
 __all__ = ["check_sha1", "clip_global_norm", "download", "split_and_load", "split_data"]
 
@@ -48,7 +49,7 @@ def split_and_load(
 ) -> list[Tensor]:
     """One slice of the batch for each context."""
     require_cpu(ctx_list)
-    data = data if isinstance(data, Tensor) else Tensor(data)
+    data = data if isinstance(data, Tensor) else preferred(Tensor(data))
     return [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
 
 

@@ -20,6 +20,7 @@ from tinynet.core.errors import ShapeError
 from tinynet.image import boxes, pixels
 from tinynet.image.boxes import Box, Size
 from tinynet.tensor import Tensor
+from tinynet.tensor.numpy_style import preferred
 
 __all__ = [
     "center_crop",
@@ -69,7 +70,7 @@ def fixed_crop(
     images, how = _batch_of_one(src), pixels.as_interpolation(interp)
     box = boxes.fixed(images, (x0, y0, w, h))
     size = boxes.as_size((w, h) if size is None else size)
-    return Tensor.wrap(pixels.crop(images, box, size, how)[0].copy())
+    return preferred(Tensor.wrap(pixels.crop(images, box, size, how)[0].copy()))
 
 
 def random_crop(src: Pixels, size: Size | int, interp: int = 2) -> tuple[Tensor, Box]:
@@ -84,7 +85,7 @@ def center_crop(src: Pixels, size: Size | int, interp: int = 2) -> tuple[Tensor,
 
 def color_normalize(src: Pixels, mean: Pixels | None, std: Pixels | None = None) -> Tensor:
     """(src - mean) / std in float32, with one mean and deviation per channel."""
-    centred = Tensor(src, "float32") - Tensor(0 if mean is None else mean)
+    centred = preferred(Tensor(src, "float32")) - Tensor(0 if mean is None else mean)
     return centred if std is None else centred / Tensor(std)
 
 
@@ -101,4 +102,4 @@ def _batch_of_one(src: Pixels) -> np.ndarray:
 
 
 def _in_order(picture: np.ndarray, to_rgb: bool) -> Tensor:
-    return Tensor(picture if to_rgb else picture[..., ::-1], picture.dtype)
+    return preferred(Tensor(picture if to_rgb else picture[..., ::-1], picture.dtype))

@@ -133,7 +133,7 @@ def _mix(lines: np.ndarray, axis: int, taps: np.ndarray, weights: np.ndarray) ->
     total: Any = None
     for indices, weight in zip(taps, weights):
         # take() is the quicker one for columns, but would first copy all of a cropped image.
-        term = lines[:, indices] if axis == 1 else lines.take(indices, 2, mode="wrap")
+        term = lines[:, indices] if axis == 1 else lines.take(indices, 2, mode="clip")
         term = term.astype(weights.dtype, copy=False)
         term *= weight
         total = term if total is None else np.add(total, term, out=total)
@@ -175,7 +175,7 @@ def settle(values: np.ndarray, dtype: np.dtype, overshoots: bool = True) -> np.n
 
 def mirror(images: np.ndarray) -> np.ndarray:
     """Swap left and right."""
-    count, height, width, channels = images.shape
-    order = np.arange(width * channels).reshape(width, channels)[::-1].reshape(-1)
-    lines = images.reshape(count, height, width * channels)
-    return lines.take(order, 2, mode="clip").reshape(images.shape)
+    out = np.empty(images.shape, images.dtype)
+    for channel in range(images.shape[3]):  # NumPy is slow along an axis of three channels
+        out[..., channel] = images[:, :, ::-1, channel]
+    return out

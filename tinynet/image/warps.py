@@ -64,7 +64,7 @@ def _blend(padded: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     out = np.empty((*x.shape, channels), padded.dtype)
     for channel in range(channels):  # NumPy is slow along an axis of three channels
         plane = padded[..., channel].astype(exact).reshape(-1)
-        a, b, c, d = (plane[to:].take(positions, mode="wrap") for to in (0, 1, width, width + 1))
+        a, b, c, d = (plane[to:].take(positions, mode="clip") for to in (0, 1, width, width + 1))
         mixed = _between(_between(a, b, right), _between(c, d, right), below)
         out[..., channel] = pixels.settle(mixed, out.dtype, overshoots=False)
     return out

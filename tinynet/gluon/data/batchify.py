@@ -9,6 +9,7 @@ from tinynet.core.errors import ShapeError
 from tinynet.gluon.data.items import Item, has_fields
 from tinynet.kernels import memory
 from tinynet.tensor import Tensor
+from tinynet.tensor.numpy_style import preferred
 
 
 def values(data: Tensor | ArrayLike) -> np.ndarray:
@@ -20,7 +21,7 @@ def adopt(array: np.ndarray) -> Tensor:
     """A tensor of the same dtype, from an array that nobody else holds."""
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a batch holds numbers, got {array.dtype}; pass a batchify_fn for these")
-    return Tensor.wrap(np.asarray(array, array.dtype.newbyteorder("="), order="C"))
+    return preferred(Tensor.wrap(np.asarray(array, array.dtype.newbyteorder("="), order="C")))
 
 
 def default_batchify_fn(data: Sequence[Item]) -> Item:

@@ -14,6 +14,7 @@ from tinynet.gluon.data.dataset import ArrayDataset, BatchReader, Function
 from tinynet.gluon.data.items import Item, private
 from tinynet.gluon.download import download
 from tinynet.tensor import Tensor
+from tinynet.tensor.numpy_style import preferred
 
 MAX_FILE_BYTES = 160_000_000  # CIFAR-100's training set, the largest file, has 154 MB
 
@@ -43,7 +44,7 @@ class _LabelledImages(ArrayDataset):
         return [self._data, self._label]
 
     def __getitem__(self, idx: Any) -> Item:
-        item = super().__getitem__(idx)
+        item = preferred(super().__getitem__(idx))
         return item if self._transform is None else self._transform(*private(item))
 
     def _labels(self) -> np.ndarray | None:

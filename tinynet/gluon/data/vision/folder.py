@@ -14,6 +14,7 @@ from tinynet.gluon.data.dataset import Dataset, Function
 from tinynet.gluon.data.items import Item
 from tinynet.gluon.data.sampler import check_count
 from tinynet.tensor import Tensor
+from tinynet.tensor.numpy_style import preferred
 
 type Color = int | tuple[int, int, int]
 SYSTEM_LITTER = {"__macosx", "@eadir", "thumbs.db", "desktop.ini"}
@@ -59,7 +60,7 @@ class _Pictures(Dataset):
         return array
 
     def _finished(self, image: np.ndarray, label: Item) -> Item:
-        item = Tensor(image, image.dtype), label
+        item = preferred((Tensor(image, image.dtype), label))
         return item if self._transform is None else self._transform(*item)
 
     def _are_photos(self) -> bool:
