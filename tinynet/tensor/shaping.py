@@ -140,8 +140,8 @@ class Shaping(Operators):
             sources = np.pad(np.arange(self.shape[axis]), ends, mode)  # type: ignore[call-overload]
             return Shaping.take(self, sources, axis)
         shapes = [(*self.shape[:axis], n, *self.shape[axis + 1 :]) for n in ends]
-        before, after = (np.full(size, fill, self.dtype) for size, fill in zip(shapes, fills))
-        return ops.concat(before, self, after, axis=axis)
+        margins = [np.full(size, fill, self._data.dtype) for size, fill in zip(shapes, fills)]
+        return ops.concat(margins[0], self, margins[1], axis=axis)
 
     def _along(self, positions: Tensor, axis: int) -> Tensor:
         """Read each line along `axis` at its own positions."""

@@ -110,7 +110,8 @@ def _recur(
 ) -> Array:
     kind, steps = CELLS[cell], x.shape[0]
     inputs, columns = cut(_rows(x), 0, steps), transpose(weight, axes=(1, 0))
-    state, history = cut(_rows(first), 0, kind.states), {}
+    state: Parts = cut(_rows(first), 0, kind.states)
+    history = {}
     for t in reversed(range(steps)) if reverse else range(steps):
         hidden = matmul(state[0], columns, bias, flip_a=False, flip_b=False)
         new = kind.step(cut(inputs[t], 1, kind.gates), cut(hidden, 1, kind.gates), state)

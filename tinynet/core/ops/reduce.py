@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import FLOAT32, INT64, Array, Op, Rule, Shape, Spec, float_dtype
+from tinynet.core.op import FLOAT32, INT64, Array, Op, Rule, Shape, Shaped, Spec, float_dtype
 from tinynet.core.ops.elementwise import cast, equal, where, widened
 from tinynet.core.ops.shape import broadcast_to, reshape
 
@@ -138,7 +138,7 @@ cumsum: Op = Op(
 argsort = Op("argsort", _argsort, lambda x, axis, descending: Spec(x.shape, INT64))
 
 
-def unbroadcast(g: Array, operand: Spec) -> Array:
+def unbroadcast(g: Array, operand: Shaped) -> Array:
     """Give a gradient its operand's shape and dtype, summing over the axes that were broadcast."""
     if g.shape != operand.shape:
         padded = (1,) * (len(g.shape) - len(operand.shape)) + operand.shape

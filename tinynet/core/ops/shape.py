@@ -2,7 +2,6 @@
 
 import math
 from itertools import accumulate, pairwise
-from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from tinynet.core.op import INT64, Array, Op, Shape, Spec, common_dtype
 
 # An index is a tuple of ints, None, Ellipsis, (start, stop, step) triples and ARRAY, which stands
 # for the op's next input. Unlike slices and arrays, all of these can be hashed.
-type Key = tuple[int | EllipsisType | tuple[int | None, ...] | str | None, ...]
+type Key = tuple[Any, ...]
 ARRAY = "array"
 
 
@@ -58,7 +57,7 @@ def narrow(x: Array, axis: int, start: int, stop: int | None) -> Array:
     return index(x, key=((None, None, None),) * axis + ((start, stop, None),))
 
 
-def numpy_key(key: Key, arrays: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
+def numpy_key(key: Key, arrays: tuple[np.ndarray, ...]) -> Key:
     waiting = iter(arrays)
     return tuple(
         [slice(*k) if type(k) is tuple else next(waiting) if k is ARRAY else k for k in key]
