@@ -115,6 +115,18 @@ def test_safetensors_widens_bfloat16_and_names_other_dtypes(tmp_path):
         formats.load_arrays(file("F8_E4M3", 4))
 
 
+@pytest.mark.parametrize("start", [struct.pack("<Q", 2**27), struct.pack("<Q", 2) + b"{}"])
+def test_a_huge_safetensors_header_or_tail_is_refused_unread(tmp_path, start):
+    path = written(tmp_path, "a.safetensors", start)
+    os.truncate(path, 2**27 + 8)
+
+    def attempt():
+        with pytest.raises(ValueError, match=r"a\.safetensors"):
+            formats.load_arrays(path)
+
+    assert peak_bytes(attempt) < 2**22
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
@@ -239,7 +251,7 @@ def test_state_round_trips_and_notices_any_flipped_bit(tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "text", "reason"),
-    [(2, b"{}", "version 2"), (1, b"[]", "no names"), (1, b"[" * 10**5, "cannot read")],
+    [(3, b"{}", "version 3"), (1, b"[]", "no names"), (1, b"[" * 10**5, "cannot read")],
     ids=["newer", "list", "deep"],
 )
 def test_state_with_a_right_checksum_is_still_checked(tmp_path, version, text, reason):

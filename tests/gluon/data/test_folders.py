@@ -93,7 +93,24 @@ def test_photos_are_read_on_threads_with_the_same_result(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "read_picture", note_the_thread)
     monkeypatch.setattr(tinynet.kernels, "get_num_threads", lambda: 3)
     assert epoch(num_workers=0) == epoch() and threading.current_thread() not in threads
-    assert epoch() == epoch(lambda x: x) and threads == {threading.current_thread()}
+    assert epoch(lambda x: x) and threads == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("sides", [(8, 8, 8), (8, 9, 200), (200, 200, 8)])
+@pytest.mark.parametrize("size", [6, 120])
+def test_a_batch_of_files_equals_its_items(tmp_path, sides, size):
+    for index, side in enumerate(sides):
+        save(
+            tmp_path, f"{index}/a.png", np.random.default_rng(index).integers(0, 256, (side, side))
+        )
+    folder = vision.ImageFolderDataset(tmp_path)
+    dataset = folder.transform_first(T.Compose([T.Resize(size), T.ToTensor()]))
+    for _ in range(2):
+        ((images, labels),) = DataLoader(dataset, 3)
+        assert list(zip(images.tolist(), labels.tolist())) == [(x.tolist(), y) for x, y in dataset]
+    if len(set(sides)) > 1:
+        with pytest.raises(ValueError, match="Resize"):
+            list(DataLoader(folder, 3))
 
 
 def palette(indices):

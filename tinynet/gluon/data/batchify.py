@@ -1,6 +1,7 @@
 """Stacking samples into a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,10 @@ from tinynet.gluon.data.items import Item, has_fields
 from tinynet.kernels import memory
 from tinynet.tensor import Tensor
 from tinynet.tensor.numpy_style import preferred
+
+# The samples of a batch: one array, or a stream of them if they are large or differ in shape.
+type Samples = np.ndarray | Iterator[np.ndarray]
+STACK_VALUES = 2**15  # a larger image is best taken through every step while it is in cache
 
 
 def values(data: Tensor | ArrayLike) -> np.ndarray:
@@ -22,6 +27,20 @@ def adopt(array: np.ndarray) -> Tensor:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a batch holds numbers, got {array.dtype}; pass a batchify_fn for these")
     return preferred(Tensor.wrap(np.asarray(array, array.dtype.newbyteorder("="), order="C")))
+
+
+def gathered(stream: Iterator[np.ndarray]) -> Samples:
+    """The samples as one array if they are small and alike, else still as a stream."""
+    seen = []
+    for sample in stream:
+        seen.append(sample)
+        if sample.size > STACK_VALUES or sample.shape != seen[0].shape:
+            return chain(seen, stream)
+    return np.array(seen)
+
+
+def as_batch(samples: Samples) -> Tensor:
+    return adopt(samples) if isinstance(samples, np.ndarray) else default_batchify_fn([*samples])
 
 
 def default_batchify_fn(data: Sequence[Item]) -> Item:

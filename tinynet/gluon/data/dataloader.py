@@ -9,18 +9,19 @@ import numpy as np
 
 from tinynet import autograd, kernels
 from tinynet.core import hints, rng
-from tinynet.gluon.data.batchify import adopt, default_batchify_fn, emptied
+from tinynet.gluon.data.batchify import as_batch, default_batchify_fn, emptied
 from tinynet.gluon.data.dataset import (
     BatchReader,
     Indexable,
     batch_reader,
-    gains_from_threads,
+    file_bytes,
     read_items,
 )
 from tinynet.gluon.data.items import Item, as_indices, by_position, private
 from tinynet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler, check_count
 
 type Job = tuple[Sequence[int], int]  # a whole batch's indices, and the seed of its augmentation
+PHOTO_BYTES = 8000  # smaller files take more Python than decoding, and threads only slow them
 
 
 class DataLoader:
@@ -111,25 +112,27 @@ class DataLoader:
 
     def _batches(self, jobs: Iterator[Job]) -> Iterator[Item]:
         read = None if self._batchify_fn else batch_reader(self._dataset)
-        workers = self._num_workers
-        if workers is None and not self._batchify_fn and gains_from_threads(self._dataset):
+        workers, size = self._num_workers, file_bytes(self._dataset)
+        if workers is None and not self._batchify_fn and (size or 0) > PHOTO_BYTES:
             workers = kernels.get_num_threads()
         # A batch cut from arrays in memory is ready sooner than a thread can hand it over.
-        if read or not workers:
+        if not workers or (read and size is None):
             loaded: Iterator[tuple[int, Item]] = (self._load(read, *job) for job in jobs)
         else:
-            loaded = self._on_threads(jobs, workers)
+            loaded = self._on_threads(read, jobs, workers)
         for self.global_batch_size, batch in loaded:
             yield batch
 
-    def _on_threads(self, jobs: Iterator[Job], workers: int) -> Iterator[tuple[int, Item]]:
+    def _on_threads(
+        self, read: BatchReader | None, jobs: Iterator[Job], workers: int
+    ) -> Iterator[tuple[int, Item]]:
         from concurrent.futures import Future, ThreadPoolExecutor, wait
 
         pool = ThreadPoolExecutor(workers, "DataLoader")
         ahead: deque[Future[tuple[int, Item]]] = deque()
 
         def start(count: int) -> None:
-            ahead.extend([pool.submit(self._load, None, *job) for job in islice(jobs, count)])
+            ahead.extend([pool.submit(self._load, read, *job) for job in islice(jobs, count)])
 
         try:
             while True:
@@ -157,7 +160,7 @@ class DataLoader:
         with rng.using(np.random.default_rng(seed)), autograd.pause():
             if read:
                 arrays = read(as_indices(wanted))
-                batch = list(map(adopt, arrays)) if isinstance(arrays, tuple) else adopt(arrays)
+                batch = [*map(as_batch, arrays)] if isinstance(arrays, tuple) else as_batch(arrays)
             else:
                 samples = list(read_items(self._dataset, wanted))
                 own = self._batchify_fn

@@ -1,6 +1,7 @@
 """Datasets: anything with a length whose items can be read by index."""
 
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Real
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from tinynet.gluon.data.items import Item, as_indices, by_position, fields_of, i
 from tinynet.gluon.data.sampler import FilterSampler, check_count
 from tinynet.tensor import Tensor
 
-# Takes indices and gives what stacking those items would: a new array, or a tuple of them.
+# Takes indices and gives what stacking those items would: new Samples, or a tuple of them.
 type BatchReader = Callable[[np.ndarray], Item]
 type Function = Callable[..., Item]
 GROUP_VALUES = 2**18  # enough to hide the cost of a NumPy call; a photo goes alone
@@ -34,9 +35,9 @@ def labels_of(dataset: Indexable) -> np.ndarray | None:
     return _ask(dataset, "_labels")
 
 
-def gains_from_threads(dataset: Indexable) -> bool:
-    """Whether reading is mostly decoding, and runs no code of the user's."""
-    return bool(_ask(dataset, "_gains_from_threads"))
+def file_bytes(dataset: Indexable) -> float | None:
+    """The usual size of the file behind an item. None if there is none, or a user's code runs."""
+    return _ask(dataset, "_file_bytes")
 
 
 def _ask(dataset: Indexable, shortcut: str) -> Any:
@@ -150,7 +151,9 @@ class ArrayDataset(Dataset):
 
     def _labels(self) -> np.ndarray | None:
         *inputs, last = self._columns()
-        return values(last) if inputs and isinstance(last, Tensor | np.ndarray) else None
+        numbers = isinstance(last, list | range) and all(isinstance(x, Real) for x in last)
+        known = numbers or isinstance(last, Tensor | np.ndarray)
+        return values(last) if inputs and known else None
 
     def _batch_reader(self) -> BatchReader | None:
         columns = self._columns()
@@ -181,8 +184,8 @@ class _Subset(Dataset):
         labels = labels_of(self._source)
         return None if labels is None else labels[self._indices]
 
-    def _gains_from_threads(self) -> bool:
-        return gains_from_threads(self._source)
+    def _file_bytes(self) -> float | None:
+        return file_bytes(self._source)
 
     def _batch_reader(self) -> BatchReader | None:
         read = batch_reader(self._source)
@@ -252,8 +255,8 @@ class _Transformed(Dataset):
     def _labels(self) -> np.ndarray | None:
         return labels_of(self._source) if self._first_only else None
 
-    def _gains_from_threads(self) -> bool:
-        return self._twin() is not None and gains_from_threads(self._source)
+    def _file_bytes(self) -> float | None:
+        return file_bytes(self._source) if self._twin() else None
 
     def _batch_reader(self) -> BatchReader | None:
         read, twin = batch_reader(self._source), self._twin()

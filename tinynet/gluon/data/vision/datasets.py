@@ -12,6 +12,7 @@ import numpy as np
 from tinynet import formats
 from tinynet.gluon.data.dataset import ArrayDataset, BatchReader, Function
 from tinynet.gluon.data.items import Item, private
+from tinynet.gluon.data.vision.folder import ImageFolderDataset as ImageFolderDataset  # as in Gluon
 from tinynet.gluon.download import download
 from tinynet.tensor import Tensor
 from tinynet.tensor.numpy_style import preferred

@@ -4,15 +4,17 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tinynet import formats
-from tinynet.gluon.data.dataset import Dataset, Function
+from tinynet.gluon.data.batchify import gathered
+from tinynet.gluon.data.dataset import BatchReader, Dataset, Function
 from tinynet.gluon.data.items import Item
 from tinynet.gluon.data.sampler import check_count
+from tinynet.gluon.data.vision.cache import Cache
 from tinynet.tensor import Tensor
 from tinynet.tensor.numpy_style import preferred
 
@@ -22,7 +24,6 @@ ENDINGS = " ".join(formats.PICTURE_SUFFIXES)
 TRAINING_FOLDERS = "train", "training", "Train", "Training"
 HELD_OUT = re.compile(r"val(id(ation)?)?|test(ing)?", re.IGNORECASE)  # as in "seg_test"
 MASK_SUFFIX = re.compile(r"[-_.](mask|label|seg|segmentation|gt)$", re.IGNORECASE)
-PHOTO_BYTES = 8000  # smaller files take more Python than decoding, and threads only slow them
 
 
 class _Pictures(Dataset):
@@ -37,35 +38,18 @@ class _Pictures(Dataset):
         if hasattr(transform, "_batched") and not getattr(transform, "_takes_mask", False):
             raise TypeError("`transform` gets the label too. Use .transform_first(transform)")
         self._color, self._transform = bool(flag), transform
-        self._kept: dict[str, tuple[tuple[int, int], np.ndarray]] = {}
-        self._room = cache_mb * 2**20
+        self._cache = Cache(cache_mb)
 
     def __len__(self) -> int:
         return len(self.items)
-
-    def __getstate__(self) -> dict[str, object]:
-        held = sum(array.nbytes for _, array in self._kept.values())
-        return vars(self) | {"_kept": {}, "_room": self._room + held}
-
-    def _read(self, path: str, decode: Callable[[str], np.ndarray]) -> np.ndarray:
-        # Nothing is ever evicted: an epoch reads every file once, so a newcomer is worth no more.
-        status = os.stat(path)
-        version, kept = (status.st_mtime_ns, status.st_size), self._kept.get(path)
-        if kept and kept[0] == version:
-            return kept[1]
-        array = decode(path)
-        if array.nbytes <= self._room:
-            self._room -= array.nbytes
-            self._kept[path] = version, array
-        return array
 
     def _finished(self, image: np.ndarray, label: Item) -> Item:
         item = preferred((Tensor(image, image.dtype), label))
         return item if self._transform is None else self._transform(*item)
 
-    def _are_photos(self) -> bool:
+    def _mean_size(self) -> float | None:
         sizes = [os.path.getsize(path) for path, _ in self.items[:: len(self) // 32 + 1]]
-        return self._transform is None and sum(sizes) > PHOTO_BYTES * len(sizes)
+        return sum(sizes) / len(sizes) if sizes and self._transform is None else None
 
 
 class ImageFolderDataset(_Pictures):
@@ -114,16 +98,24 @@ class ImageFolderDataset(_Pictures):
 
     def __getitem__(self, idx: int) -> Item:
         path, label = self.items[idx]
-        return self._finished(self._read(path, self._decode), label)
+        return self._finished(self._cache.read(path, self._decode), label)
 
     def _decode(self, path: str) -> np.ndarray:
         return formats.read_picture(path, self._color, self._short_side)
 
+    def _batch_reader(self) -> BatchReader | None:
+        def read(indices: np.ndarray) -> Item:
+            paths, labels = zip(*[self.items[index] for index in indices.tolist()])
+            images = (self._cache.read(path, self._decode) for path in paths)
+            return gathered(images), np.array(labels)
+
+        return read if self._transform is None else None
+
     def _labels(self) -> np.ndarray | None:
         return None if self._transform else np.array([label for _, label in self.items])
 
-    def _gains_from_threads(self) -> bool:
-        return self._are_photos()
+    def _file_bytes(self) -> float | None:
+        return self._mean_size()
 
 
 class ImageMaskDataset(_Pictures):
@@ -163,8 +155,8 @@ class ImageMaskDataset(_Pictures):
 
     def __getitem__(self, idx: int) -> Item:
         image_path, mask_path = self.items[idx]
-        image = self._read(image_path, lambda path: formats.read_picture(path, self._color))
-        mask = self._read(mask_path, self._decode_mask)
+        image = self._cache.read(image_path, lambda path: formats.read_picture(path, self._color))
+        mask = self._cache.read(mask_path, self._decode_mask)
         if mask.shape != image.shape[:2]:
             raise ValueError(
                 f"{image_path} is {image.shape[1]}x{image.shape[0]}, but its mask {mask_path} is "
@@ -193,8 +185,8 @@ class ImageMaskDataset(_Pictures):
             )
         return labels.astype(np.int32)[places]
 
-    def _gains_from_threads(self) -> bool:
-        return self._are_photos()
+    def _file_bytes(self) -> float | None:
+        return self._mean_size()
 
 
 def _packed(cells: np.ndarray, in_color: bool) -> np.ndarray:

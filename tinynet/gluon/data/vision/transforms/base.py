@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from tinynet.core import rng
 from tinynet.core.errors import ShapeError
 from tinynet.gluon.block import Block
-from tinynet.gluon.data.batchify import adopt, values
+from tinynet.gluon.data.batchify import Samples, adopt, gathered, values
 from tinynet.gluon.data.dataset import Function
 from tinynet.gluon.data.items import Item
 from tinynet.tensor import Tensor
 
-type Twin = Callable[[np.ndarray], np.ndarray]
+type Twin = Callable[[Any], Any]  # from Samples to Samples; an array gives an array
 type Range = tuple[float, float]
 
 
@@ -109,9 +109,14 @@ class Transform(Block):
             out = self._change(images)
         return out.reshape(samples.shape[:-3] + out.shape[1:])
 
+    def _change_samples(self, samples: Samples) -> Samples:
+        if isinstance(samples, np.ndarray):
+            return self._change_stack(samples)
+        return gathered(self._change_stack(sample[None])[0] for sample in samples)
+
     def _batched(self) -> Twin | None:
-        """This transform for a stack of samples; None for a user's subclass, which may differ."""
-        return self._change_stack if type(self).__module__.startswith("tinynet.") else None
+        """This transform for a batch's samples; None for a user's subclass, which may differ."""
+        return self._change_samples if type(self).__module__.startswith("tinynet.") else None
 
     def _check_use(self, first_only: bool, on_masks: bool) -> None:
         if first_only and on_masks and self._moves:
