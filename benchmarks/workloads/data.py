@@ -5,11 +5,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import nets
 import numpy as np
 from kits import labels, noise
 
-from workloads.table import SCRATCH, add, row
+from workloads.table import SCRATCH, add
 
 LOADERS = ("torch:nhwc", "torch:workers")
 
@@ -62,7 +61,7 @@ def loader(k, source, augment, side):
         options = {"num_workers": workers, "persistent_workers": workers > 0}
         return k.F.utils.data.DataLoader(dataset, 32, shuffle=True, **options)
     if on_disk:
-        dataset = data.vision.ImageFolderDataset(source)
+        dataset = data.vision.ImageFolderDataset(source, cache_mb=0)  # photos.py has the default
     else:
         dataset = data.ArrayDataset(source, labels(len(source)))
     return data.DataLoader(dataset.transform_first(transform), 32, shuffle=True)
@@ -89,11 +88,3 @@ ARRAYS, FILES = [(256, 32, 32), (64, 160, 160)], [(128, 48, 32), (128, 320, 224)
 add("data/crop and flip", partial(epoch, photos, crop_and_flip), *ARRAYS, LOADERS)
 add("data/warp and erase", partial(epoch, photos, warp_and_erase), *ARRAYS, LOADERS)
 add("data/image folder", partial(epoch, jpegs, crop_and_flip), *FILES, LOADERS)
-
-
-@row("data/training from JPEGs", (256, 96, 32), (256, 375, 64), peer=LOADERS)
-def training_from_jpegs(k, size):
-    count, stored, side = size
-    batches = loader(k, jpegs(count, stored), crop_and_flip, side)
-    learn = k.learner(k.build(nets.mobile(k), (32, 3, side, side)))
-    return lambda: [learn(x, y) for x, y in batches]
