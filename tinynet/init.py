@@ -104,7 +104,7 @@ class Uniform(Initializer):
 
     def _init_weight(self, name: str, data: Tensor) -> None:
         # A float64 net starts as its float32 twin does. float16 must round inside the bounds.
-        dtype = np.float16 if data.dtype is np.float16 else np.float32
+        dtype = np.float16 if data.dtype == np.float16 else np.float32
         data[...] = random.uniform(-self.scale, self.scale, data.shape, dtype)
 
 

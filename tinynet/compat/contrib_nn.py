@@ -3,6 +3,7 @@
 from typing import Any
 
 from tinynet.gluon.nn import BatchNorm, Concatenate, Identity, PixelShuffle2D
+from tinynet.gluon.parameter import ParameterDict
 
 __all__ = ["Concurrent", "HybridConcurrent", "Identity", "PixelShuffle2D", "SyncBatchNorm"]
 
@@ -10,7 +11,9 @@ __all__ = ["Concurrent", "HybridConcurrent", "Identity", "PixelShuffle2D", "Sync
 class Concurrent(Concatenate):
     """`nn.Concatenate`, by default along the last axis."""
 
-    def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
+    def __init__(
+        self, axis: int = -1, prefix: str | None = None, params: ParameterDict | None = None
+    ) -> None:
         super().__init__(axis, prefix=prefix, params=params)
 
 
@@ -24,4 +27,5 @@ class SyncBatchNorm(BatchNorm):
     def __init__(
         self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **options: Any
     ) -> None:
-        super().__init__(1, *args, in_channels=in_channels, **options)
+        options["in_channels"] = in_channels
+        super().__init__(1, *args, **options)

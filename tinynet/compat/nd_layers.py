@@ -6,6 +6,7 @@ import numpy as np
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
+from tinynet.core.op import float_dtype
 from tinynet.core.tape import state
 from tinynet.core.window import whole_numbers
 from tinynet.nd import indexing, neural, products, shapes
@@ -97,9 +98,9 @@ def L2Normalization(
         raise ValueError(f"mode must be one of {', '.join(axes)}, got {mode!r}")
     if not axes[mode]:
         raise ShapeError(f"shape {x.shape} has no axes to normalise in mode {mode!r}")
-    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)  # squares overflow float16
     length = ops.sqrt(ops.reduce_sum(ops.square(wide), axes=axes[mode], keepdims=True) + eps)
-    return (wide / length).astype(x.dtype, copy=False) if x.dtype is np.float16 else wide / length
+    return (wide / length).astype(float_dtype(x._data), copy=False)
 
 
 @gluon_options
@@ -121,9 +122,17 @@ def UpSampling(
     ops.require_images(first)
     (scale,) = whole_numbers("scale", scale)
     if sample_type == "bilinear" and len(rest) == 1:
-        window = {"kernel": 2 * scale - scale % 2, "stride": scale, "pad": scale // 2}
-        channels = first.shape[1]
-        return neural.Deconvolution(*arrays, **window, num_filter=num_filter, num_group=channels)
+        kernel, groups = 2 * scale - scale % 2, first.shape[1]
+        return neural.Deconvolution(
+            first,
+            rest[0],
+            None,
+            kernel,
+            scale,
+            pad=scale // 2,
+            num_filter=num_filter,
+            num_group=groups,
+        )
     if sample_type != "nearest" or multi_input_mode not in ("concat", "sum"):
         raise ValueError(
             "expected sample_type 'nearest', or 'bilinear' with a weight, and multi_input_mode "

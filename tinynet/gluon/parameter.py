@@ -16,6 +16,7 @@ from tinynet.context import Context, Contexts, cpu, require_cpu
 from tinynet.core.errors import DeferredInitializationError, MXNetError, ShapeError
 from tinynet.core.op import Shape, Spec
 from tinynet.core.tape import Mode, state
+from tinynet.gluon import saving
 from tinynet.init import InitializerLike
 from tinynet.tensor import Tensor
 from tinynet.tensor.arguments import shape_of
@@ -388,8 +389,6 @@ class ParameterDict:
         dtype_source: Literal["current", "saved"] = "current",
     ) -> None:
         """Read what `save` wrote. The other options are those of `Block.load_parameters`."""
-        from tinynet.gluon import saving
-
         require_cpu(ctx)
         named, options = self._named_without(restore_prefix), (cast_dtype, dtype_source)
         saving.load(named, filename, "these parameters", allow_missing, ignore_extra, *options)

@@ -60,7 +60,7 @@ def one_hot(
 def sort(data: Operand, axis: int | None = -1, is_ascend: bool = True) -> Tensor:
     """The values in order along `axis`, or all in one line if it is None. NaN is the largest."""
     x, at = _lines(data, axis)
-    return _along(x, ops.argsort(x, axis=at, descending=not is_ascend), at)
+    return x._along(ops.argsort(x, axis=at, descending=not is_ascend), at)
 
 
 @gluon_options
@@ -104,20 +104,14 @@ def topk(
         return ops.less(places, k).astype(x.dtype).reshape_like(as_tensor(data))
     best = order.slice_axis(at, 0, k)
     if ret_typ == "value":
-        return _along(x, best, at)
+        return x._along(best, at)
     indices = best.astype(_position_dtype(x.shape[at], dtype))
-    return indices if ret_typ == "indices" else [_along(x, best, at), indices]
+    return indices if ret_typ == "indices" else [x._along(best, at), indices]
 
 
 def _lines(data: Operand, axis: int | None) -> tuple[Tensor, int]:
     x = as_tensor(data)
     return (ops.reshape(x, shape=(x.size,)), 0) if axis is None else (x, axis_of(axis, x.ndim))
-
-
-def _along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
-    """Read each line along `axis` at its own positions."""
-    grids = np.indices(positions.shape, sparse=True)
-    return x[(*grids[:axis], positions, *grids[axis + 1 :])]
 
 
 def _position_dtype(length: int, dtype: DTypeLike | None) -> np.dtype:

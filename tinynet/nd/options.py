@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def gluon_options[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             return [part.copyto(target) for part, target in zip(result, out, strict=True)]
         return result.copyto(out)
 
-    return call
+    return cast("Callable[P, R]", call)
 
 
 def tensors_of(function: str, data: Sequence[Operand], same_shape: bool = False) -> list[Tensor]:

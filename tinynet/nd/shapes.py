@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
 from tinynet.core.window import whole_numbers
-from tinynet.nd.creation import full
 from tinynet.nd.options import gluon_options, tensors_of
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor.arguments import Axes, Operand, ShapeLike, axis_of
@@ -155,10 +152,6 @@ def pad(
     if mode not in ("constant", "edge", "reflect"):
         raise ValueError(f"mode must be 'constant', 'edge' or 'reflect', got {mode!r}")
     for axis, ends in enumerate(zip(widths[::2], widths[1::2])):
-        if ends != (0, 0) and mode == "constant":
-            shapes = [(*x.shape[:axis], n, *x.shape[axis + 1 :]) for n in ends]
-            before, after = (full(shape, constant_value, dtype=x.dtype) for shape in shapes)
-            x = concat(before, x, after, dim=axis)
-        elif ends != (0, 0):
-            x = Tensor.take(x, np.pad(np.arange(x.shape[axis]), ends, mode), axis)
+        if any(ends):
+            x = x._padded(axis, ends, mode, (constant_value, constant_value))
     return x if any(widths) else x.copy()
