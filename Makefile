@@ -24,7 +24,7 @@ coverage: dev
 
 # The API reference, from the docstrings.
 api: dev
-	$(BIN)/pdoc --output-directory build/api tinynet tinynet.testing.strategies
+	$(BIN)/pdoc -t docs/pdoc -o build/api tinynet tinynet.testing.strategies
 
 # A wheel, an sdist and a git URL each train the README's net in a clean environment.
 installs: plain
