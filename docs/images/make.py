@@ -57,6 +57,10 @@ save(explain.curves(history), "curves.png")
 save(explain.filters(net[0]), "filters.png")
 save(explain.feature_maps(net, images[0]), "feature_maps.png")
 save(explain.saliency(net, images, names=CLASSES.split()), "saliency.png")
+scores = tinynet.predict(net, test)
+save(explain.confusion_matrix(scores, test, CLASSES.split()), "confusion.png")
+save(explain.worst_mistakes(scores, test, CLASSES.split(), most=6), "mistakes.png")
+save(explain.grad_cam(net, images, names=CLASSES.split(), per_cell=True), "grad_cam.png")
 
 with kernels.force("reference"), autograd.record():
     y = net[0](images).mean()

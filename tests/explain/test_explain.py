@@ -201,6 +201,13 @@ def test_grad_cam_of_a_pooled_linear_head_is_its_weighted_maps(path, frozen):
     assert not np.allclose(explain.grad_cam(net, x, [1, 0], layer=net[0]).heat, figure.heat)
 
 
+def test_grad_cam_can_weigh_each_cell_by_its_own_gradient():
+    net, x = nn.Sequential(nn.ReLU(), nn.Dense(1, use_bias=False)), np.ones((1, 2, 2))
+    net[1].weight.set_data([[3, -3, 1, -1]])
+    assert "per_cell" in explain.grad_cam(net, x).axes[1].get_title()
+    assert explain.grad_cam(net, x, per_cell=True).heat.tolist() == [[[3, 0], [1, 0]]]
+
+
 SCORES = np.array([[1, 0, 0], [0, 2, 0], [0, 1, 0], [9, 0, 0], [0, 0, 1]], "float32")
 LABELS = np.array([0, 0, 1, 2, 2])
 

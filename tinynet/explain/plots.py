@@ -91,12 +91,16 @@ def grad_cam(
     label: Classes = None,
     names: Sequence[str] = (),
     layer: Block | None = None,
+    per_cell: bool = False,
 ) -> Figure:
     """Up to 16 images, each over the regions that speak for its class (Selvaraju et al., 2017).
 
     The heat is a layer's feature maps, each weighted by the mean gradient of the class's score
     for it, summed, and cut off at 0. The default `layer` is the one that makes the last maps.
     `label` and `names` are as for `saliency`. The figure's `heat` is (images, rows, columns).
+
+    The mean suits nets that end in global pooling. Where maps go straight into a Dense it may
+    cancel out, so pass `per_cell` to weigh each cell by its own gradient.
     """
     images = _images(x, 16)
     images.attach_grad()  # so that frozen layers are recorded too
@@ -110,13 +114,15 @@ def grad_cam(
             f"more than one cell. Got {'a net with none' if layer is None else repr(layer)}"
         )
     maps = found[-1].asnumpy()
-    slopes = autograd.grad(picked, [found[-1]])[0].asnumpy().mean((2, 3), keepdims=True)
+    slopes = autograd.grad(picked, [found[-1]])[0].asnumpy()
+    slopes = slopes if per_cell else slopes.mean((2, 3), keepdims=True)
     figure, below = _under_images(images, titles)
     figure.heat = np.maximum((slopes * maps).sum(1), 0)
     for axes, image, heat in zip(below, images.asnumpy(), figure.heat):
         show(axes, image.mean(0, keepdims=True))
         whole = axes.images[0].get_extent()
         axes.imshow(heat, "inferno", vmin=0, alpha=0.6, extent=whole, interpolation="bilinear")
+        bare(axes, "" if heat.any() or per_cell else "blank: try\nper_cell=True")
     return figure
 
 
