@@ -41,10 +41,9 @@ def as_pixel(value: ArrayLike, images: np.ndarray) -> np.ndarray:
 
 def pad(images: np.ndarray, margin: int, value: ArrayLike) -> np.ndarray:
     """Add `margin` pixels of `value` on every side."""
-    count, height, width, _ = images.shape
-    line = np.tile(as_pixel(value, images), (width + 2 * margin, 1))
-    out = np.empty((count, height + 2 * margin, *line.shape), images.dtype)
-    out[:] = line
+    (count, height, width, channels), pixel = images.shape, as_pixel(value, images)
+    out = np.empty((count, height + 2 * margin, width + 2 * margin, channels), images.dtype)
+    out[:] = np.tile(pixel, (out.shape[2], 1)) if np.ndim(value) else pixel[0]
     out[:, margin:-margin, margin:-margin] = images
     return out
 

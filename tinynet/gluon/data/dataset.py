@@ -215,7 +215,7 @@ class _Transformed(Dataset):
         return kept
 
     def __getitem__(self, idx: Any) -> Item:
-        return self._through(self._fn, self._source[idx], copy=self._twin() is None)
+        return self._through(self._fn, self._source[idx], copy=self._may_write())
 
     def __len__(self) -> int:
         return len(self._source)
@@ -223,6 +223,9 @@ class _Transformed(Dataset):
     def _twin(self) -> Function | None:
         """The transform for stacks of arrays. It has one only if all of it is built in."""
         return None if self._built_in is None else self._built_in._batched()
+
+    def _may_write(self) -> bool:
+        return self._built_in is None or not self._built_in._spares_its_input()
 
     def _through(self, fn: Function, item: Item, copy: bool = False) -> Item:
         if self._first_only:
@@ -249,7 +252,7 @@ class _Transformed(Dataset):
 
     def _together(self, group: list[tuple[Item, ...]]) -> list[Item]:
         firsts = [fields[0] for fields in group]
-        firsts = self._built_in._each(firsts if self._twin() else private(firsts))
+        firsts = self._built_in._each(private(firsts) if self._may_write() else firsts)
         return [item_of([new, *old[1:]]) for new, old in zip(firsts, group, strict=True)]
 
     def _labels(self) -> np.ndarray | None:

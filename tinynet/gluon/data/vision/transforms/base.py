@@ -118,6 +118,10 @@ class Transform(Block):
         """This transform for a batch's samples; None for a user's subclass, which may differ."""
         return self._change_samples if type(self).__module__.startswith("tinynet.") else None
 
+    def _spares_its_input(self) -> bool:
+        """Whether no code of the user's can get at the very image that this is given."""
+        return self._batched() is not None
+
     def _check_use(self, first_only: bool, on_masks: bool) -> None:
         if first_only and on_masks and self._moves:
             raise ValueError(
@@ -186,6 +190,10 @@ class Compose(Transform):
                 step._each(samples) if isinstance(step, Transform) else [step(x) for x in samples]
             )
         return samples
+
+    def _spares_its_input(self) -> bool:
+        first = self._steps[0] if self._steps and type(self) is Compose else None
+        return isinstance(first, Transform) and first._spares_its_input()
 
     def _batched(self) -> Twin | None:
         twins = [twin for s in self._steps if isinstance(s, Transform) and (twin := s._batched())]
