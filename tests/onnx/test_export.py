@@ -138,6 +138,7 @@ FORWARDS = {
         ops.argsort(x.floor(), axis=2, descending=True),
         ops.argsort(x, axis=0, descending=False),
     ),
+    "sorting": lambda x: (nd.sort(x), *nd.topk(x, 1, 2, "both")),
     "determinants": lambda x: ops.determinant(x[:, :3, :3]),
     "padding": lambda x: tuple(nd.pad(x, m, (0, 0, 1, 2, 0, 1)) for m in ("constant", "reflect")),
     "softmax": lambda x: (x.softmax(1), x.log_softmax(), classes(x).one_hot(4, 2, -1)),
@@ -202,7 +203,8 @@ def test_a_new_pointwise_op_needs_no_mapping(file):
 
 
 def test_only_the_inverse_and_ops_of_training_lack_a_mapping():
-    assert {name for name, op in OPS.items() if not mapping_of(op) and hasattr(ops, name)} == {
+    traced = {name: op for name, op in OPS.items() if hasattr(ops, name) and not op.expands}
+    assert {name for name, op in traced.items() if not mapping_of(op)} == {
         "avg_unpool", "conv_dw", "cross_entropy_dx", "dropout_mask", "max_unpool", "pool_pick",
         "pool_winners", "scatter", "inverse",
     }  # fmt: skip
@@ -254,11 +256,48 @@ def test_a_cnn_is_the_nodes_that_runtimes_fuse(file):
         assert (declared.name, declared.type.tensor_type.shape.dim[0].dim_param) == (name, "batch")
 
 
+@pytest.mark.parametrize(("layout", "states"), [("TNC", 0), ("TNC", 2), ("NTC", 0), ("NTC", 2)])
+def test_recurrent_layers_free_their_own_batch_axis(file, layout, states):
+    class Net(nn.Block):
+        def __init__(self):
+            super().__init__()
+            self.lstm = gluon.rnn.LSTM(3, layout=layout)
+
+        def forward(self, x, *given):
+            return self.lstm(x, list(given))[0] if given else self.lstm(x)
+
+    def inputs(n):
+        x = normal(n, 4, 5) if layout == "NTC" else normal(4, n, 5)
+        return [x] + [normal(1, n, 3)] * states
+
+    net = Net()
+    net.initialize()
+    check(net, file, inputs)
+
+
+def test_forward_hooks_count(file):
+    class Net(nn.Block):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Dense(3), nn.Dense(3)
+            self.first.register_forward_hook(lambda block, x, y: setattr(self, "kept", 2 * y))
+
+        def forward(self, x):
+            return self.second(self.first(x).relu()) + self.kept
+
+    net = Net()
+    net.initialize()
+    check(net, file, lambda n: [normal(n, 4)])
+    net.second.register_forward_hook(lambda block, x, y: y.__imul__(2))
+    with pytest.raises(ValueError, match="in place"):
+        net.export_onnx(file, normal(2, 4))
+
+
 def test_several_inputs(file):
     net = nn.Lambda(lambda x, at: x.pick(at))
     check(net, file, lambda n: [normal(n, 3), np.arange(n) % 3])
     with pytest.raises(ValueError, match=r"first axis is the batch, got \[\(2, 3\), \(3,\)\]"):
-        net.export_onnx(file, normal(2, 3), np.arange(3))
+        nn.Lambda(lambda x, y: x + y).export_onnx(file, normal(2, 3), np.arange(3))
 
 
 @settings(max_examples=2 * settings().max_examples)
@@ -290,7 +329,7 @@ def as_image(x):
         (lambda x: ops.pool_winners(x, window=Window.of(2)), "op pool_winners has no ONNX mapping"),
         (lambda x: x * float(x.sum()), "must work on shapes alone"),
         (lambda x: x + nd.random.normal(shape=1), "draws random numbers"),
-        (lambda x: nd.sort(x), "must work on shapes alone"),
+        (lambda x: x[x > 0], "must work on shapes alone"),
         (lambda x: None, "must return tensors, got None"),
         (lambda x: x.reshape(4, 16), "batch size is not free. With 2: .*cannot reshape"),
         (lambda x: nd.stack(*x), "different ops for different batch sizes"),

@@ -1,10 +1,10 @@
 """Optional packages, imported when a feature first needs one."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 
-def require(module: str, purpose: str) -> Any:
+def require(module: str, purpose: str) -> ModuleType:
     """Import `module`, or say which package to install for `purpose`."""
     package = module.partition(".")[0]
     try:

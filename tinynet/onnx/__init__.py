@@ -1,5 +1,6 @@
 """ONNX files, out and in. docs/onnx.md says what is covered."""
 
+from tinynet.onnx.reading import OnnxNet, load_onnx
 from tinynet.onnx.writing import export
 
-__all__ = ["export"]
+__all__ = ["OnnxNet", "export", "load_onnx"]

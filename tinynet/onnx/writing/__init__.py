@@ -1,9 +1,10 @@
 """Export: trace the net, put each op in ONNX's terms, and save the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tinynet.core import extras
 from tinynet.formats.files import PathLike
+from tinynet.gluon.block import Block
 from tinynet.onnx.writing.batch import free_graph
 from tinynet.onnx.writing.files import check, save
 from tinynet.onnx.writing.mappings import mapping_of
@@ -11,7 +12,7 @@ from tinynet.onnx.writing.writer import Writer
 from tinynet.tensor import Tensor
 
 
-def export(path: PathLike, net: Callable[..., object], inputs: Sequence[Tensor], name: str) -> None:
+def export(path: PathLike, net: Block, inputs: Sequence[Tensor], name: str) -> None:
     """Write what `net` predicts for inputs like these, at any batch size."""
     onnx = extras.require("onnx", "export_onnx")
     try:

@@ -7,9 +7,9 @@ from tinynet.core import ops
 from tinynet.core.graph import Value
 from tinynet.core.op import INT64, Op, Shape
 from tinynet.onnx.writing import windows
-from tinynet.onnx.writing.batch import Linear
 from tinynet.onnx.writing.formulas import by_formula
 from tinynet.onnx.writing.writer import Writer
+from tinynet.plans.batch import Linear
 
 type Mapping = Callable[..., str]
 type Bound = int | Linear | None

@@ -66,9 +66,17 @@ def resample(w: Writer, y: Value, x: Value, maps: tuple[AxisMap, ...]) -> str:
     resizings = {_resizing(axis_map) for axis_map in maps}
     if len(resizings) == 1 and (resizing := resizings.pop()):
         mode, coordinates = resizing
-        how = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": "floor"}
         if mode != "cubic" or len(maps) == 2:  # ONNX Runtime's cubic is 2-D alone
-            return w.node("Resize", result, "", "", w.integers(y.shape), **how)
+            return w.node(
+                "Resize",
+                result,
+                "",
+                "",
+                w.integers(y.shape),
+                mode=mode,
+                coordinate_transformation_mode=coordinates,
+                nearest_mode="floor",
+            )
     for axis, axis_map in enumerate(maps, 2):
         result = _along(w, result, axis_map, axis, y)
     return result

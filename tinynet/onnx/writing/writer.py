@@ -1,15 +1,17 @@
 """Collect ONNX nodes and weights into a model. Arrays in ONNX are known by their names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinynet.core.graph import Graph, Value
 from tinynet.core.op import INT64, Op
-from tinynet.onnx.writing.batch import Filled, Linear
+from tinynet.plans.batch import Filled, Linear
+from tinynet.plans.rewrite import fold_constants
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto, ValueInfoProto
@@ -27,23 +29,13 @@ class Writer:
         self.names = dict(zip(graph.inputs, _numbered("input", len(graph.inputs))))
         self.truths: dict[Value, str] = {}  # comparisons, from before they became 0 and 1
         self.makers = {step.output: step for step in graph.steps}
-        self._fold_constants()
+        # With every value as an output, the parts of a folded result stay at hand for the mappings.
+        folded = fold_constants(replace(graph, outputs=[*graph.constants, *self.makers]))
+        graph.steps, graph.constants = folded.steps, folded.constants
         self.names |= {value: self.constant(array) for value, array in graph.constants.items()}
-        self.batch = self.node("Squeeze", self.node("Shape", graph.inputs[0], end=1))
+        at = graph.inputs[0].shape.index(Linear(1, 0))
+        self.batch = self.node("Squeeze", self.node("Shape", graph.inputs[0], start=at, end=at + 1))
         self.names |= {value: self._fill(value, how.number) for value, how in filled.items()}
-
-    def _fold_constants(self) -> None:
-        known, left = self.graph.constants, []
-        for step in self.graph.steps:
-            fixed = all(type(n) is int for n in step.output.shape)
-            fixed = fixed and _is_fixed(step.settings.get("key"))
-            if fixed and all(x in known for x in step.inputs):
-                with np.errstate(all="ignore"):
-                    result = step.op.reference(*[known[x] for x in step.inputs], **step.settings)
-                known[step.output] = np.asarray(result, step.output.dtype)
-            else:
-                left.append(step)
-        self.graph.steps = left
 
     def _fill(self, value: Value, number: float | Linear | None) -> str:
         shape = self.integers(value.shape)
@@ -58,7 +50,7 @@ class Writer:
         step = self.makers.get(value) if value else None
         return step.inputs if step and step.op is op else (None, None)
 
-    def node(self, kind: str, *inputs: str | Value, output: int = 0, **attributes: object) -> str:
+    def node(self, kind: str, *inputs: str | Value, output: int = 0, **attributes: Any) -> str:
         """Add a node, and return the name of its `output`: by default, the first."""
         name = f"{kind.lower()}{len(self.nodes)}"
         names = [x if isinstance(x, str) else self.names[x] for x in inputs]
@@ -66,7 +58,7 @@ class Writer:
         self.nodes.append(self.onnx.helper.make_node(kind, names, outputs, name, **attributes))
         return name
 
-    def typed(self, kind: str, like: Value, *inputs: Value, **attributes: object) -> str:
+    def typed(self, kind: str, like: Value, *inputs: Value, **attributes: Any) -> str:
         """A node whose inputs are cast to the dtype of `like`, since ONNX never mixes dtypes."""
         return self.node(kind, *[self.cast(x, like.dtype) for x in inputs], **attributes)
 
@@ -129,10 +121,6 @@ class Writer:
             body, opset_imports=opsets, ir_version=IR_VERSION, producer_name="tinynet"
         )
         return model, {name: array for name, array in self.weights.items() if name in wanted}
-
-
-def _is_fixed(key: object) -> bool:
-    return all(map(_is_fixed, key)) if type(key) is tuple else not isinstance(key, Linear)
 
 
 def _numbered(stem: str, count: int) -> list[str]:

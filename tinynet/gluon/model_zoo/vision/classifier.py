@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tinynet.gluon import nn
 from tinynet.gluon.block import Block, HybridBlock
@@ -28,18 +29,15 @@ class Preprocessing:
     interpolation: int = 1
 
     def transform(self, augment: bool = False) -> transforms.Compose:
-        """From (height, width, 3) pixels to (3, size, size). `augment` crops and flips by lot."""
+        """From (height, width, 3) pixels to (3, size, size). `augment` crops and flips at random."""
+        how: dict[str, Any] = {"interpolation": self.interpolation, "antialias": True}
         steps: list[Block]
         if augment:
-            steps = [
-                transforms.RandomResizedCrop(self.size, (0.5, 1), interpolation=self.interpolation),
-                transforms.RandomFlipLeftRight(),
-            ]
+            crop = transforms.RandomResizedCrop(self.size, scale=(0.5, 1), **how)
+            steps = [crop, transforms.RandomFlipLeftRight()]
         else:
-            steps = [
-                transforms.Resize(int(self.size / self.crop), True, self.interpolation),
-                transforms.CenterCrop(self.size),
-            ]
+            resize = transforms.Resize(int(self.size / self.crop), keep_ratio=True, **how)
+            steps = [resize, transforms.CenterCrop(self.size)]
         colours = transforms.ToTensor(), transforms.Normalize(self.mean, self.std)
         return transforms.Compose([*steps, *colours])
 
