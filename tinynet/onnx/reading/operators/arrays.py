@@ -52,7 +52,7 @@ def reshape(x: Tensor, shape: Known[Ints], *, allowzero: int = 0) -> Tensor:
     sizes = [n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)]
     if -1 in sizes:
         sizes[sizes.index(-1)] = x.size // max(-math.prod(sizes), 1)
-    return shaped(x, *sizes)
+    return ops.reshape(x, shape=tuple(sizes))  # even if it changes nothing at this batch size
 
 
 @operator("Flatten")
