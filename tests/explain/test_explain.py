@@ -249,6 +249,7 @@ def test_the_worst_mistakes_come_first():
     [
         (lambda: explain.confusion_matrix((SCORES, LABELS), nn.Identity()), "comes first"),
         (lambda: explain.confusion_matrix(LABELS, SCORES), "scores, comes first"),
+        (lambda: explain.confusion_matrix(LABELS, LABELS), "a score for each class"),
         (lambda: explain.confusion_matrix(nn.Identity(), SCORES), "needs data with labels"),
         (lambda: explain.confusion_matrix(SCORES[:2], LABELS), "5 labels, but 2"),
         (lambda: explain.confusion_matrix(SCORES, LABELS, ["a"]), "3 classes, but only 1"),

@@ -155,6 +155,8 @@ class Lottery:
             lambda: fit(dense(), DataLoader(X, 4, sampler=range(10)), validation=0.2),
             "tinynet.split",
         ),
+        (lambda: predict(dense(), (np.eye(3), np.eye(3))), "batches of them as a list"),
+        (lambda: evaluate((X, Y), dense()), "the net comes first"),
         (lambda: fit(dense(), "photos"), "ImageFolderDataset"),
         (lambda: fit(dense(), (X, ["ant"] * 10)), "must be numbers"),
     ],

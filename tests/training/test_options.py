@@ -305,6 +305,7 @@ def test_without_standard_error_it_is_silent(monkeypatch, capsys, tmp_path):
         ({"optimizer_params": {"lr_scheduler": "cosine"}}, "schedule='cosine'"),
         ({"on_epoch": lambda epoch: None}, r"\(epoch, figures\)"),
         ({"metrics": [lambda a, b: 0, lambda a, b: 1]}, "two measures are called 'custom'"),
+        ({"metrics": lambda label, pred: label == pred}, r"the net's outputs \(8, 2\)"),
         ({"metrics": "loss"}, "always measured"),
         ({"validation_split": 0.2}, "Use validation="),
         ({"callbacks": []}, "Use on_epoch="),
@@ -313,6 +314,15 @@ def test_without_standard_error_it_is_silent(monkeypatch, capsys, tmp_path):
 def test_mistakes_are_explained(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fit(make_net(), **options)
+
+
+def test_a_run_that_could_change_nothing_is_refused():
+    with pytest.raises(ValueError, match="make a new Trainer"):
+        fit(make_net(), optimizer=gluon.Trainer(make_net().collect_params(), "sgd"))
+    net = make_net()
+    net.freeze_parameters()
+    with pytest.raises(ValueError, match="every parameter is frozen"):
+        fit(net)
 
 
 def plain_run():

@@ -44,6 +44,8 @@ class Verdicts:
             raise ShapeError(f"there are {len(labels)} labels, but {len(scores)} predictions")
         if scores.size < labels.size:
             raise TypeError(ORDER)
+        if scores.size == labels.size and scores.ndim < 2 and threshold is None:
+            raise TypeError(f"{ORDER}. Pass a score for each class, or give lone ones a threshold")
         if own and not known:
             inference.require_every_class(own, scores.shape, labels.shape)
         elif own and known and set(own) & set(known):  # or else they are just other words

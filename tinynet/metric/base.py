@@ -100,7 +100,14 @@ class CustomMetric(EvalMetric):
     def _add(self, label: np.ndarray, pred: np.ndarray) -> None:
         if not label.size:
             return
-        result = self.feval(label.copy(), pred.copy())
+        try:
+            result = self.feval(label.copy(), pred.copy())
+        except Exception as error:
+            error.add_note(
+                f"The metric {self.name} is called with two NumPy arrays: labels {label.shape}, "
+                f"then the net's outputs {pred.shape}"
+            )
+            raise
         if result is None:
             raise TypeError(f"the metric {self.name} must return a number, but returned None")
         if not isinstance(result, tuple):

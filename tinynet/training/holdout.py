@@ -63,7 +63,7 @@ def _dataset(data: Any, loader: DataLoader | None = None) -> Dataset:
     if loader is None:
         raise TypeError(
             "only arrays (x, y) or a Dataset can be split, not ready-made batches. "
-            "Pass the validation data itself"
+            "Split the examples before they are batched"
         )
     return SimpleDataset(data)  # a loader takes any sequence of items
 

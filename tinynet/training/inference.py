@@ -8,7 +8,7 @@ from tinynet import autograd, nd
 from tinynet.gluon import Block
 from tinynet.metric.base import EvalMetric, MetricLike
 from tinynet.tensor import Tensor
-from tinynet.training.batches import Batches, Data, inputs_in_order
+from tinynet.training.batches import Batches, Data, inputs_in_order, is_array
 from tinynet.training.measures import Figures, Loss, Measures, chosen_loss, chosen_metrics
 
 TRAINED_ON: WeakKeyDictionary[Block, Sequence[str] | None] = WeakKeyDictionary()  # class names
@@ -20,15 +20,21 @@ def evaluate(
     loss: Loss | None = None,
     batch_size: int = 256,
     *,
-    metrics: MetricLike = (),
+    metrics: MetricLike | None = None,
 ) -> Figures:
     """The mean "loss", a classifier's "accuracy" and any `metrics`, in prediction mode.
 
     The arguments are those of `fit`. Named classes are matched to those that `fit` trained on.
     """
+    require_net(net)
     batches, known = Batches(net, data, batch_size), TRAINED_ON.get(net)
     batches.follow(known)
     return measure(net, batches, chosen_loss(loss), chosen_metrics(metrics), known is not None)
+
+
+def require_net(net: object) -> None:
+    if not callable(net) or isinstance(net, type):
+        raise TypeError(f"the net comes first, and then the data, but got {net!r:.60}")
 
 
 def measure(
@@ -66,10 +72,23 @@ def predict(net: Block, data: Any, batch_size: int = 256) -> Any:
     >>> predict(nn.Activation("relu"), np.array([[-1.0], [2.0], [3.0]]), batch_size=2).tolist()
     [[0.0], [2.0], [3.0]]
     """
+    require_net(net)
     with autograd.pause():
         outputs = [net(*inputs) for inputs in inputs_in_order(net, data, batch_size)]
         if not outputs:
             raise ValueError("the data has no examples")
         if isinstance(outputs[0], Tensor):
-            return nd.concat(*outputs, dim=0)
+            return _unless_a_batch_was_lost(nd.concat(*outputs, dim=0), data)
         return tuple(nd.concat(*parts, dim=0) for parts in zip(*outputs))
+
+
+def _unless_a_batch_was_lost(output: Tensor, data: Any) -> Tensor:
+    """A "label" that looks like the input, and not like the output, was meant as more input."""
+    if isinstance(data, tuple) and len(data) == 2 and all(map(is_array, data)):
+        x, y = data
+        if x.shape == y.shape and len(x) < x.size != output.size:
+            raise ValueError(
+                f"a tuple is (inputs, labels), but both have shape {x.shape}. Pass the inputs "
+                "alone, or several batches of them as a list"
+            )
+    return output

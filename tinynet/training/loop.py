@@ -20,7 +20,7 @@ from tinynet.training.average import Average
 from tinynet.training.batches import Batches, Data
 from tinynet.training.checkpoint import Checkpoint
 from tinynet.training.holdout import split_for_fit
-from tinynet.training.inference import TRAINED_ON
+from tinynet.training.inference import TRAINED_ON, require_net
 from tinynet.training.measures import Figures, Loss, chosen_loss, chosen_metrics
 from tinynet.training.progress import Progress
 from tinynet.training.run import History, Run
@@ -50,7 +50,7 @@ def fit(
     epochs: int = 1,
     batch_size: int = 128,
     validation: Data | float | None = None,
-    metrics: MetricLike = (),
+    metrics: MetricLike | None = None,
     schedule: Literal["cosine"] | None = None,
     clip_norm: float | None = None,
     ema: float | None = None,
@@ -87,6 +87,7 @@ def fit(
     >>> history["accuracy"]
     [0.5, 1.0]
     """
+    require_net(net)
     _check_options(unknown, epochs, clip_norm, on_epoch)
     loss, measures = chosen_loss(loss), chosen_metrics(metrics)
     trainer = _trainer(net, optimizer, optimizer_params)
@@ -158,6 +159,11 @@ def _trainer(
         return Trainer(net.collect_params(), optimizer, options, kvstore="dist_sync")
     if options:
         raise TypeError("optimizer_params goes with an optimizer's name, not with a Trainer")
+    if set(optimizer._params).isdisjoint(net.collect_params().values()):
+        raise ValueError(
+            "this Trainer has none of the net's parameters. After making a new net, make a new "
+            "Trainer from net.collect_params()"
+        )
     return optimizer
 
 

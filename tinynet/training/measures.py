@@ -27,7 +27,7 @@ def chosen_loss(loss: Loss | None) -> Loss:
     return DEFAULT_LOSS if loss is None else loss
 
 
-def chosen_metrics(metrics: MetricLike) -> list[metric.EvalMetric]:
+def chosen_metrics(metrics: MetricLike | None) -> list[metric.EvalMetric]:
     """Each metric on its own, with a name of its own."""
 
     def parts(whole: metric.EvalMetric) -> list[metric.EvalMetric]:
@@ -35,7 +35,7 @@ def chosen_metrics(metrics: MetricLike) -> list[metric.EvalMetric]:
             return [whole]
         return [part for each in whole.metrics for part in parts(each)]
 
-    found, taken = parts(metric.create(metrics)), {"loss", SPEED}
+    found, taken = parts(metric.create(metrics or ())), {"loss", SPEED}
     for each in found:
         if isinstance(each, metric.Loss):
             raise ValueError("the loss is always measured. Leave it out of the metrics")

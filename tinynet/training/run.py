@@ -63,6 +63,10 @@ class Run:
     def _train(self) -> Figures:
         net, loss, guard = self.net, self.loss, Guard(self.net, self.trainer)
         measures, start = Measures(loss, self.metrics, self.together), time.perf_counter()
+        if all(param.grad_req == "null" for param in self.trainer._params):
+            raise ValueError(
+                "every parameter is frozen. Call freeze_parameters(False) on some part"
+            )
         adding = [param for param in self.trainer._params if param.grad_req == "add"]
 
         def speed() -> Figures:
