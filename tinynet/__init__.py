@@ -31,7 +31,7 @@ from tinynet.serving import freeze
 from tinynet.tensor import Tensor
 from tinynet.training import EarlyStopping, evaluate, fit, predict, split
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 ndarray, initializer = nd, init
 for _alias in "ndarray", "initializer", "nn", "random", "rng":  # so that they can be imported from
     _sys.modules[f"{__name__}.{_alias}"] = globals()[_alias]

@@ -211,7 +211,7 @@ def folder(tmp_path_factory):
 
 
 def test_every_case_is_here():
-    assert sum(map(len, CASES.values())) == 628 + 111
+    assert sum(map(len, CASES.values())) == 628 + 117
 
 
 @cases_of("ops", "operators", "losses")

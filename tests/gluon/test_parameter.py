@@ -49,7 +49,7 @@ def test_on_two_contexts_no_part_of_the_gradient_is_lost(place, tmp_path):
 def test_back_on_one_context_backward_overwrites_again():
     net = nn.Dense(1, use_bias=False, in_units=1)
     net.initialize(ctx=TWO)
-    net.collect_params().reset_ctx([cpu()])
+    net.collect_params().reset_ctx(net.collect_params().list_ctx())
     for loss in losses_of_two_parts(net):
         loss.backward()
     same(net.weight.grad(), [[3]])

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from tinynet import context, gluon, image, nd, np, npx
-from tinynet.compat import contrib_nn, internals, left_out, util
+from tinynet.compat import contrib_nn, internals, left_out, nd_image, util
 from tinynet.compat.layer_kwargs import LayerKwargs
 from tinynet.nd.options import gluon_options
 from tinynet.tensor import Tensor
@@ -46,6 +46,7 @@ def _names() -> dict[str, object]:
         "numpy": np,
         "numpy.random": np.random,
         "numpy_extension": npx,
+        "nd.image": nd_image,
         "nd.np": np,  # as in F.np.sum(x)
         "nd.npx": npx,
         "nd.contrib": nd.contrib,
@@ -54,6 +55,7 @@ def _names() -> dict[str, object]:
         "nd.smooth_l1": _for_nd(npx.smooth_l1),
         "nd.contrib.MultiBoxPrior": _for_nd(npx.multibox_prior),
         "ndarray.contrib": nd.contrib,
+        "ndarray.image": nd_image,
         "ndarray.random": nd.random,
         "operator.register": lambda name: lambda kind: kind,  # the error waits for nd.Custom
         "test_utils": util,

@@ -20,10 +20,10 @@ __all__ = [
     "broadcast_greater_equal", "broadcast_lesser", "broadcast_lesser_equal", "broadcast_like",
     "broadcast_maximum", "broadcast_minimum", "broadcast_minus", "broadcast_mod", "broadcast_mul",
     "broadcast_not_equal", "broadcast_plus", "broadcast_power", "broadcast_sub", "cosh", "cumsum",
-    "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "gather_nd", "log2", "log10",
-    "logical_and", "logical_not", "logical_or", "modulo", "prod", "random_normal", "random_uniform",
-    "reciprocal", "reverse", "rsqrt", "shape_array", "shuffle", "sinh", "slice", "slice_like",
-    "tan", "trunc", "waitall",
+    "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "gather_nd", "linalg_gemm2",
+    "log2", "log10", "logical_and", "logical_not", "logical_or", "mod", "modulo", "moveaxis",
+    "prod", "random_normal", "random_uniform", "reciprocal", "reverse", "rsqrt", "shape_array",
+    "shuffle", "sinh", "slice", "slice_like", "tan", "true_divide", "trunc", "waitall",
 ]  # fmt: skip
 
 type Bounds = int | Sequence[int | None] | None
@@ -38,6 +38,7 @@ random_normal, random_uniform, shuffle = random.normal, random.uniform, random.s
 broadcast_add = broadcast_plus = elementwise.add
 broadcast_sub = broadcast_minus = elementwise.subtract
 broadcast_mul, broadcast_div = elementwise.multiply, elementwise.divide
+true_divide = elementwise.divide
 broadcast_power = elementwise.power
 broadcast_maximum, broadcast_minimum = elementwise.maximum, elementwise.minimum
 broadcast_equal, broadcast_not_equal = elementwise.equal, elementwise.not_equal
@@ -78,7 +79,7 @@ def modulo(lhs: Operand, rhs: Operand) -> Tensor:
     return elementwise.pairwise(ops.remainder, lhs, rhs)
 
 
-broadcast_mod = modulo
+broadcast_mod = mod = modulo
 
 
 @gluon_options
@@ -121,6 +122,26 @@ def prod(data: Operand, axis: Axes = None, keepdims: bool = False, exclude: bool
 def cumsum(a: Operand, axis: int | None = None) -> Tensor:
     """The running totals along `axis`, or of all the values in one line."""
     return as_tensor(a).cumsum(axis)
+
+
+@gluon_options
+def linalg_gemm2(
+    A: Operand, B: Operand, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1
+) -> Tensor:
+    """`alpha` times the product of two matrices, or of two stacks of them."""
+    a, b = tensors_of("linalg_gemm2", (A, B))
+    product = products.dot if a.ndim == b.ndim == 2 else products.batch_dot
+    y = product(a, b, transpose_a, transpose_b)
+    return y if alpha == 1 else alpha * y
+
+
+@gluon_options
+def moveaxis(tensor: Operand, source: int, destination: int) -> Tensor:
+    """A copy with one axis in another place."""
+    x = as_tensor(tensor)
+    order = list(range(x.ndim))
+    order.insert(axis_of(destination, x.ndim), order.pop(axis_of(source, x.ndim)))
+    return shapes.transpose(x, order)
 
 
 @gluon_options

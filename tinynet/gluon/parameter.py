@@ -5,7 +5,7 @@ import warnings
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -87,7 +87,7 @@ class Parameter:
         return f"Parameter {self.name} (shape={self.shape}, dtype={np.dtype(self.dtype)})"
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> Shape | Any:  # Any stands for None, which no layer has to check for
         """A tuple, or None if not even the axes are known. Setting it fills in unknown sizes."""
         return self._shape
 
@@ -270,6 +270,19 @@ class Constant(Parameter):
         super().__init__(name, "null", values.shape, values.dtype, init=init, differentiable=False)
 
 
+class ParameterOptions(TypedDict, total=False):
+    """The arguments of Parameter that follow its name."""
+
+    grad_req: str
+    shape: int | Sequence[int] | None
+    dtype: DTypeLike
+    lr_mult: float
+    wd_mult: float
+    init: InitializerLike | None
+    allow_deferred_init: bool
+    differentiable: bool
+
+
 class ParameterDict:
     """Parameters by name, in the order in which they were made."""
 
@@ -310,11 +323,11 @@ class ParameterDict:
         shared = self._shared._params if self._shared else {}
         return self._params.get(self.prefix + name) or shared.get(self.prefix + name)
 
-    def get(self, name: str, **options: Any) -> Parameter:
+    def get(self, name: str, **options: Unpack[ParameterOptions]) -> Parameter:
         """The parameter called prefix + `name`, made with Parameter's options if it is new."""
         param = self._find(name) or Parameter(self.prefix + name, **options)
-        if options.get("shape") is not None:
-            param.shape = options["shape"]
+        if (shape := options.get("shape")) is not None:
+            param.shape = shape
         return self._params.setdefault(param.name, param)
 
     def get_constant(self, name: str, value: ArrayLike | None = None) -> Parameter:
@@ -369,6 +382,10 @@ class ParameterDict:
         """Gluon's way to move them. There is one device, so they stay where they are."""
         for param in self.values():
             param.reset_ctx(ctx)
+
+    def list_ctx(self) -> list[Context]:
+        """The devices that they are on: `[cpu()]`."""
+        return [cpu()]
 
     def save(self, filename: str | PathLike[str], strip_prefix: str = "") -> None:
         """Write the values under their names, such as `dense0_weight`, less `strip_prefix`.

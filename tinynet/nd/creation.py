@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
+from types import CapsuleType
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -111,7 +112,11 @@ def eye(
     return array(np.eye(N, M or N, k), ctx, dtype)
 
 
-def from_dlpack(source: Any) -> Tensor:
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self, *, stream: None = None) -> CapsuleType: ...
+
+
+def from_dlpack(source: _SupportsDLPack) -> Tensor:
     """A copy of another library's array, such as a PyTorch tensor, in its own dtype."""
     data = np.from_dlpack(source)
     return Tensor(data, data.dtype)

@@ -1,6 +1,6 @@
 """Functions that find positions, or read the values at them."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -84,7 +84,7 @@ def topk(
     ret_typ: Literal["indices", "value", "both", "mask"] = "indices",
     is_ascend: bool = False,
     dtype: DTypeLike | None = None,
-) -> Any:
+) -> Tensor | list[Tensor]:
     """The `k` largest entries along `axis`, or with `is_ascend` the smallest.
 
     It gives their "indices" as `argsort` does, their "value", a list of "both" with the values

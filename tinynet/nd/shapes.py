@@ -1,7 +1,7 @@
 """Functions that rearrange, join and widen arrays, and leave the values as they are."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
@@ -23,8 +23,8 @@ def reshape(data: Operand, shape: ShapeLike, *sizes: int, reverse: bool = False)
     A size of 0 keeps an axis, -1 is inferred, -2 keeps all the rest, -3 merges two axes, and -4
     splits one into the next two sizes. With `reverse`, these are matched from the right.
 
-    >>> reshape(np.zeros((2, 3, 4)), (0, -1)).shape
-    (2, 12)
+    >>> reshape([[[1, 2], [3, 4]]], (0, -1)).shape
+    (1, 4)
     """
     return Tensor.reshape(as_tensor(data), shape, *sizes, reverse=reverse)
 
@@ -103,7 +103,9 @@ def repeat(data: Operand, repeats: int, axis: int | None = None) -> Tensor:
 
 
 @gluon_options
-def split(data: Operand, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> Any:
+def split(
+    data: Operand, num_outputs: int, axis: int = 1, squeeze_axis: bool = False
+) -> Tensor | list[Tensor]:
     """Equal parts along `axis`: a list of tensors, or the tensor itself if there is only one."""
     return Tensor.split(as_tensor(data), num_outputs, axis, squeeze_axis)
 
