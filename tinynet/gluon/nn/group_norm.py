@@ -4,8 +4,8 @@ import math
 from types import ModuleType
 from typing import Any
 
+from tinynet.core import ops
 from tinynet.core.errors import ShapeError
-from tinynet.core.ops.grouped import group_norm
 from tinynet.core.window import whole_numbers
 from tinynet.gluon.nn.layer import Init, Layer, as_input
 from tinynet.tensor import Tensor
@@ -47,7 +47,7 @@ class GroupedNorm(Layer):
     ) -> Tensor:
         x = as_input(x, gamma)
         groups, axis = self._groups(x), self.axis % x.ndim
-        return group_norm(x, gamma, beta, axis=axis, groups=groups, epsilon=self.epsilon)
+        return ops.group_norm(x, gamma, beta, axis=axis, groups=groups, epsilon=self.epsilon)
 
 
 class GroupNorm(GroupedNorm):

@@ -18,7 +18,7 @@ type Init = Initializer | str | None
 
 def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
     """The input in a parameter's dtype, so that float64 data never widens a float32 net."""
-    if isinstance(x, Tensor) and x.dtype is like.dtype:
+    if isinstance(x, Tensor) and x.dtype == like.dtype:
         return x
     if isinstance(x, list | tuple) and any(isinstance(part, Tensor) for part in x):
         raise TypeError(
@@ -26,7 +26,7 @@ def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
             "A DataLoader gives pairs: for x, y in loader: net(x)"
         )
     x = as_tensor(x, like.dtype)
-    if x.dtype is np.uint8:
+    if x.dtype == np.uint8:
         raise ShapeError(
             f"expected floats, got uint8 pixels of shape {x.shape}. Use transforms.ToTensor(), "
             "which also moves the channels first, or x.astype('float32') / 255"
