@@ -49,6 +49,8 @@ def decode_picture(file: BinaryIO, color: bool = True, short_side: int | None = 
     """
     from PIL import Image
 
+    if short_side is not None and short_side < 1:
+        raise ValueError(f"short_side must be at least 1, got {short_side!r}")
     stored = _load(file, short_side)
     picture = _opaque(_eight_bits(stored) if stored.mode[0] in "IF" else stored)
     if picture.mode == "LAB":  # Pillow converts it to nothing else

@@ -173,6 +173,12 @@ def test_mistakes_get_advice(tmp_path):
         (lambda: vision.ImageFolderDataset(train, transform=T.ToTensor()), "transform_first"),
         (lambda: vision.ImageMaskDataset(train / "cat", train / "cat"), "two folders"),
         (lambda: vision.ImageMaskDataset(train, train / "cat"), "no images"),
+        (lambda: vision.ImageFolderDataset(train, classes=["cat", "dog", "cat"]), "different"),
+        (lambda: vision.ImageFolderDataset(train)[:2], "sample"),
+        (
+            lambda: vision.ImageMaskDataset(train / "cat", train / "dog", colors=["red"]),
+            "grey level",
+        ),
         (lambda: pairs.transform_first(T.Compose([T.RandomFlipLeftRight()])), "WithMask"),
     ]:
         with pytest.raises((ValueError, TypeError, OSError), match=advice):

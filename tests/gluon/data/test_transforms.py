@@ -170,6 +170,11 @@ def test_to_tensor_makes_white_one(dtype, white):
     assert T.ToTensor()(np.array([[[0], [white]]], dtype)).tolist() == [[[0, 1]]]
 
 
+def test_to_tensor_warns_of_pixels_that_are_scaled_already():
+    with pytest.warns(UserWarning, match="0 to 1 already"):
+        T.ToTensor()(PHOTO / 255)
+
+
 @pytest.mark.parametrize(("code", "kind"), [(0, "NEAREST"), (1, "BILINEAR"), (2, "BICUBIC")])
 def test_antialiased_scaling_is_pillows(code, kind):
     expected = np.array(Image.fromarray(PHOTO).resize((5, 4), Image.Resampling[kind]))
@@ -242,6 +247,11 @@ def test_lighting_casts_and_random_apply():
     [
         (lambda: T.Resize(0), "positive integer"),
         (lambda: T.Resize(224, 224), r"Resize\(\(224, 224\)\)"),
+        (lambda: T.Compose([T.ToTensor(), T.Cast(), T.Resize(4)]), "Resize .*follow ToTensor"),
+        (lambda: T.Compose([T.Normalize(0.5), T.ToTensor()]), "Normalize after ToTensor"),
+        (lambda: T.Rotate(9)(np.zeros((8, 20, 30))), "before ToTensor"),
+        (lambda: T.RandomColorJitter((0.8, 1.2)), "one number"),
+        (lambda: T.RandomHorizontalFlip, "Use RandomFlipLeftRight"),
         (lambda: T.Resize(4)("cat.jpg"), "imread"),
         (lambda: T.Compose(T.ToTensor()), "list of steps"),
         (lambda: T.ToTensor()(PHOTO * np.int32(9)), "uint16"),
@@ -272,5 +282,5 @@ def test_lighting_casts_and_random_apply():
     ],
 )
 def test_mistakes_get_advice(mistake, advice):
-    with pytest.raises((ValueError, TypeError), match=advice):
+    with pytest.raises((ValueError, TypeError, AttributeError), match=advice):
         mistake()

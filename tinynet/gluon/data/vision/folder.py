@@ -81,6 +81,8 @@ class ImageFolderDataset(_Pictures):
         folders = _class_folders(top)
         self.synsets = _all_classes(top, list(folders)) if classes is None else list(classes)
         labels = {_composed(name): label for label, name in enumerate(self.synsets)}
+        if len(labels) < len(self.synsets) or isinstance(classes, str):
+            raise ValueError(f"classes is a list of different names, got {classes!r}")
         if unknown := [name for name in folders if name not in labels]:
             raise ValueError(f"{root} has a folder {unknown[0]!r}, not in classes {self.synsets}")
         found, skipped = _pictures_in(folders.values())
@@ -97,7 +99,7 @@ class ImageFolderDataset(_Pictures):
         ]
 
     def __getitem__(self, idx: int) -> Item:
-        path, label = self.items[idx]
+        path, label = self.items[_position(idx)]
         return self._finished(self._cache.read(path, self._decode), label)
 
     def _decode(self, path: str) -> np.ndarray:
@@ -149,12 +151,16 @@ class ImageMaskDataset(_Pictures):
         if colors is None and all(_is_black_and_white(mask) for _, mask in self.items):
             colors = [0, 255]
         if colors is not None:
+            if not all(
+                np.shape(c) in ((), (3,)) and np.array(c).dtype.kind in "iu" for c in colors
+            ):
+                raise ValueError(f"a colour is a grey level or (red, green, blue), got {colors!r}")
             pairs = colors.items() if isinstance(colors, dict) else zip(colors, range(len(colors)))
             self._label_of = {int(_packed(np.array(c), np.ndim(c) > 0)): n for c, n in pairs}
         self._colors = colors
 
     def __getitem__(self, idx: int) -> Item:
-        image_path, mask_path = self.items[idx]
+        image_path, mask_path = self.items[_position(idx)]
         image = self._cache.read(image_path, lambda path: formats.read_picture(path, self._color))
         mask = self._cache.read(mask_path, self._decode_mask)
         if mask.shape != image.shape[:2]:
@@ -187,6 +193,12 @@ class ImageMaskDataset(_Pictures):
 
     def _file_bytes(self) -> float | None:
         return self._mean_size()
+
+
+def _position(idx: int) -> int:
+    if isinstance(idx, slice):
+        raise TypeError("a folder gives one item at a time. For a part, use .sample(range(a, b))")
+    return idx
 
 
 def _packed(cells: np.ndarray, in_color: bool) -> np.ndarray:

@@ -9,6 +9,9 @@ draw. `interpolation` is 0 (nearest), 1 (bilinear), 2 (bicubic), 3 (area) or 4 (
 (3, 12, 16)
 """
 
+from typing import NoReturn as _NoReturn
+
+from tinynet.core import hints as _hints
 from tinynet.gluon.data.vision.transforms.base import Compose, RandomApply
 from tinynet.gluon.data.vision.transforms.colour import (
     RandomBrightness,
@@ -59,3 +62,16 @@ __all__ = [
     "ToTensor",
     "WithMask",
 ]
+
+_INSTEAD = {
+    "ColorJitter": "RandomColorJitter",
+    "RandomHorizontalFlip": "RandomFlipLeftRight",
+    "RandomVerticalFlip": "RandomFlipTopBottom",
+    "Lambda": "the function itself as a step",
+    "Grayscale": "ImageFolderDataset(root, flag=0)",
+}
+
+
+def __getattr__(name: str) -> _NoReturn:
+    advice = f"Use {_INSTEAD[name]}" if name in _INSTEAD else _hints.advice(name, __all__)
+    raise AttributeError(f"transforms has no {name!r}. {advice}")

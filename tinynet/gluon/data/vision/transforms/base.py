@@ -18,6 +18,7 @@ from tinynet.tensor import Tensor
 
 type Twin = Callable[[Any], Any]  # from Samples to Samples; an array gives an array
 type Range = tuple[float, float]
+MAX_PLANES = 4  # an image with no more than this on its first axis is taken for (C, H, W)
 
 
 def probability(p: float) -> float:
@@ -35,15 +36,12 @@ def as_range(name: str, limits: float | Range, middle: float = 0) -> Range:
     return float(ends[0]), float(ends[1])
 
 
-def channels_first(shape: tuple[int, ...]) -> bool:
-    return shape[-3] <= 4 < shape[-1]
-
-
 class Transform(Block):
     """A subclass defines `_change`, on a batch of arrays. DataLoader calls that directly."""
 
     _moves = False  # whether pixels change places, so that a mask must follow
-    _either_layout = False  # whether it may also come after ToTensor
+    _layout = "pixels"  # what it takes: (H, W, C) "pixels", (C, H, W) "planes", or "either"
+    _gives_planes = False
     _takes_mask = False
 
     def __call__(self, x: Item, *labels: Item) -> Item:  # not Block's: a plan would gain nothing
@@ -79,7 +77,12 @@ class Transform(Block):
         raise NotImplementedError
 
     def _check_channels(self, shape: tuple[int, ...]) -> None:
-        if self._either_layout and channels_first(shape):
+        if self._layout == "either" and shape[-1] > max(MAX_PLANES, shape[-3]):
+            if shape[-3] > MAX_PLANES:
+                raise ShapeError(
+                    f"{type(self).__name__} cannot tell which axis of {shape} has the channels. "
+                    f"With over {MAX_PLANES} of them, put it before ToTensor"
+                )
             return
         if shape[-3] in (1, 3) and shape[-1] > 4:
             raise ShapeError(
@@ -103,7 +106,7 @@ class Transform(Block):
     def _change_stack(self, samples: np.ndarray) -> np.ndarray:
         self._check(samples.shape[1:])
         images = samples.reshape(-1, *samples.shape[-3:])
-        if self._either_layout and channels_first(images.shape):
+        if self._layout == "either" and images.shape[1] <= MAX_PLANES < images.shape[3]:
             out = self._change(images.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
         else:
             out = self._change(images)
@@ -151,6 +154,8 @@ class Transform(Block):
 class Compose(Transform):
     """Applies transforms, other blocks or plain functions one after another."""
 
+    _layout = "either"
+
     def __init__(self, transforms: Iterable[Function] = ()) -> None:
         super().__init__()
         self._steps: tuple[Function, ...] = ()
@@ -165,6 +170,7 @@ class Compose(Transform):
                 raise TypeError(
                     f"a step is a function or an instance like ToTensor(), got {step!r}"
                 )
+        _check_order(self._steps + transforms)
         self._steps += transforms
         self._moves = any(isinstance(step, Transform) and step._moves for step in self._steps)
 
@@ -200,6 +206,24 @@ class Compose(Transform):
         if type(self) is not Compose or len(twins) < len(self._steps):
             return None
         return lambda samples: reduce(lambda x, twin: twin(x), twins, samples)
+
+
+def _check_order(steps: tuple[Function, ...]) -> None:
+    """Refuse built-in steps on the wrong side of ToTensor. A user's step may do anything."""
+    planar = None  # the latest step known to give (C, H, W)
+    for step in steps:
+        if isinstance(step, Transform) and step._takes_mask:
+            raise TypeError("WithMask goes round all the steps, and not among them")
+        if not isinstance(step, Transform) or not step._batched():
+            planar = None
+        elif planar is not None and step._layout == "pixels":
+            raise ValueError(
+                f"{type(step).__name__} takes (height, width, channels), so it cannot follow "
+                f"{type(planar).__name__}. Put it before ToTensor, which comes once, and "
+                "Normalize after ToTensor"
+            )
+        elif step._gives_planes:
+            planar = step
 
 
 class RandomApply(Compose):

@@ -19,8 +19,11 @@ class RandomColorJitter(Transform):
     ) -> None:
         super().__init__()
         self._limits = brightness, contrast, saturation, hue
-        if not all(limit >= 0 for limit in self._limits):
-            raise ValueError(f"the amounts of colour jitter cannot be negative, got {self._limits}")
+        if any(np.ndim(limit) or not limit >= 0 for limit in self._limits):
+            raise ValueError(
+                "each amount of colour jitter is one number and not negative, such as 0.2 for "
+                f"20% either way, got {self._limits}"
+            )
 
     def _change(self, images: np.ndarray) -> np.ndarray:
         changes = colours.brightness, colours.contrast, colours.saturation, colours.hue
@@ -83,7 +86,7 @@ class RandomErasing(Transform):
     48
     """
 
-    _either_layout = True
+    _layout = "either"
 
     def __init__(
         self,

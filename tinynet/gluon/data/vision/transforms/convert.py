@@ -1,5 +1,7 @@
 """Transforms that turn pixels into the numbers that a net takes."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -15,6 +17,8 @@ WHITE = {"bool": 1, "uint8": 255, "uint16": 65535}
 
 class Cast(Transform):
     """Converts to `dtype`."""
+
+    _layout = "either"
 
     def __init__(self, dtype: DTypeLike = "float32") -> None:
         super().__init__()
@@ -38,6 +42,8 @@ class ToTensor(Transform):
     uint16 pixels run to 65535, and bool pixels to 1.
     """
 
+    _gives_planes = True
+
     def forward(self, x: Tensor) -> Tensor:
         if not _in_a_net(x):
             return super().forward(x)
@@ -53,6 +59,12 @@ class ToTensor(Transform):
                 f"ToTensor takes {images.dtype} pixels from 0 to 255, got {images.min()} to "
                 f"{images.max()}. Convert 16-bit pixels to uint16, or scale them yourself"
             )
+        if images.dtype.kind == "f" and images.size and 0 < images.max() <= 1:
+            warnings.warn(
+                "ToTensor divides by 255, but these pixels run from 0 to 1 already. "
+                "Give it uint8 pixels, or multiply them by 255",
+                stacklevel=1,
+            )
         out = memory.copy(images.transpose(0, 3, 1, 2), FLOAT32)
         out /= white
         return out
@@ -60,6 +72,8 @@ class ToTensor(Transform):
 
 class Normalize(Transform):
     """(x - mean) / std on (C, H, W) images, with one number for all channels or one for each."""
+
+    _layout, _gives_planes = "planes", True
 
     def __init__(self, mean: ArrayLike = 0.0, std: ArrayLike = 1.0) -> None:
         super().__init__()

@@ -128,7 +128,7 @@ class RandomResizedCrop(_Cropping):
         antialias: bool = False,
     ) -> None:
         super().__init__(size, interpolation, antialias)
-        self._scale = (scale, 1.0) if isinstance(scale, int | float) else scale
+        self._scale: list[float] = np.append(scale, [] if np.ndim(scale) else 1).tolist()
         self._ratio = ratio
         boxes.check_ranges(self._scale, ratio)
 
@@ -179,7 +179,7 @@ class RandomAffine(Transform):
     [[2, 4], [1, 3]]
     """
 
-    _moves = _either_layout = True
+    _moves, _layout = True, "either"
 
     def __init__(
         self,
@@ -194,11 +194,16 @@ class RandomAffine(Transform):
         super().__init__()
         shares = np.array(translate, float)
         if shares.shape not in ((), (2,)) or not ((shares >= 0) & (shares <= 1)).all():
-            raise ValueError(f"translate is a share of the size, from 0 to 1, got {translate!r}")
+            raise ValueError(
+                f"translate is a share of the size, 0 to 1, or (x, y); got {translate!r}"
+            )
         shifts = [(-share, share) for share in np.broadcast_to(shares, 2)]
         zooms, slants = as_range("scale", scale, 1), as_range("shear", shear)
         if zooms[0] <= 0 or np.abs(slants).max() >= 90:
-            raise ValueError(f"scale stays above 0 and shear below 90, got {zooms} and {slants}")
+            raise ValueError(
+                "scale is a range above 0, such as (0.9, 1.1) or 0.1 for the same, and shear is "
+                f"below 90, got {scale!r} and {shear!r}"
+            )
         if interpolation not in (0, 1):
             raise ValueError(f"interpolation is 0 (nearest) or 1 (bilinear), got {interpolation!r}")
         self._ranges = np.array([as_range("degrees", degrees), slants, zooms, *shifts])
@@ -217,7 +222,7 @@ class RandomAffine(Transform):
         return warps.warp(images, maps, self._smooth, self._fill)
 
     def _for_masks(self, fill: float | None) -> Transform:
-        return self._but(_smooth=False, _fill=_label_of_padding(self, fill))
+        return self._but(_layout="pixels", _smooth=False, _fill=_label_of_padding(self, fill))
 
 
 class RandomRotation(RandomAffine):

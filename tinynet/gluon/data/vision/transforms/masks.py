@@ -58,6 +58,8 @@ class WithMask(Compose):
         return self._change_pair if built_in else None
 
     def _change_pair(self, images: np.ndarray, masks: np.ndarray) -> Pair:
+        if masks.ndim < 2:
+            raise ShapeError("WithMask takes an image and a mask, got a label. Use Compose")
         if images.ndim < 3 or images.shape[:-1] not in (masks.shape, masks.shape[:-1]):
             raise ShapeError(
                 "WithMask takes an image (height, width, channels) and a mask of the same height "
