@@ -27,6 +27,7 @@ from tinynet.core import rng
 from tinynet.gluon import nn
 from tinynet.kernels import get_num_threads, set_num_threads
 from tinynet.nd import random
+from tinynet.onnx import load_onnx
 from tinynet.serving import freeze
 from tinynet.tensor import Tensor
 from tinynet.training import EarlyStopping, evaluate, fit, predict, split
@@ -40,7 +41,7 @@ _mounting.mount(_sys.modules[__name__])
 __all__ = [
     "Context", "EarlyStopping", "MXNetError", "Tensor", "autograd", "base", "context", "cpu",
     "current_context", "distributed", "evaluate", "explain", "fit", "freeze", "get_num_threads",
-    "gluon", "gpu", "image", "init", "initializer", "lr_scheduler", "metric", "nd", "ndarray", "nn",
-    "np", "npx", "optimizer", "predict", "random", "rng", "serving", "set_num_threads", "split",
-    "testing",
+    "gluon", "gpu", "image", "init", "initializer", "load_onnx", "lr_scheduler", "metric", "nd",
+    "ndarray", "nn", "np", "npx", "optimizer", "predict", "random", "rng", "serving",
+    "set_num_threads", "split", "testing",
 ]  # fmt: skip

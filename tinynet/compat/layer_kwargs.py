@@ -8,6 +8,7 @@ from tinynet.gluon.nn import BatchNorm, Conv2D, Conv2DTranspose
 from tinynet.gluon.nn.pool import WindowPooling
 
 GPU_HINTS = ("cudnn_off", "cudnn_tune", "workspace")
+WINDOW = ("kernel", "stride", "pad", "dilate", "pooling_convention")
 ATTRIBUTES = {
     BatchNorm: {
         "axis": "axis",
@@ -45,9 +46,7 @@ class LayerKwargs(UserDict[str, Any]):
             setattr(layer, self.attributes[key], value)
         elif key == "fix_gamma" and key in self.data:
             layer.scale = not value
-        elif (
-            key in ("kernel", "stride", "pad", "dilate", "pooling_convention") and key in self.data
-        ):
+        elif key in WINDOW and key in self.data:
             sizes = now["kernel"], now["stride"], now["pad"], now.get("dilate", 1)
             layer.window = Window.of(*sizes, now.get("pooling_convention") == "full", layer.axes)
         elif key not in GPU_HINTS and now != self.data:
@@ -57,7 +56,7 @@ class LayerKwargs(UserDict[str, Any]):
     def __delitem__(self, key: str) -> None:
         raise NotImplementedError(f"cannot remove {key} from the _kwargs of {self.layer.name}")
 
-    def copy(self) -> Any:
+    def copy(self) -> dict[str, Any]:  # type: ignore[override]
         """A plain dict, which no longer changes the layer."""
         return dict(self.data)
 
