@@ -72,7 +72,8 @@ def _norm(x: np.ndarray, axes: Shape) -> np.ndarray:
 
 def _cumsum(x: np.ndarray, axis: int, reverse: bool) -> np.ndarray:
     order = (slice(None),) * axis + (slice(None, None, -1 if reverse else 1),)
-    return x[order].cumsum(axis, np.float64 if x.dtype.kind == "f" else INT64)[order].copy()
+    sums = x[order].astype(np.float64 if x.dtype.kind == "f" else INT64)
+    return sums.cumsum(axis, out=sums)[order].astype(_sum_dtype(x), "C", copy=False)
 
 
 def _argsort(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
@@ -81,7 +82,7 @@ def _argsort(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
     return x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
 
 
-def _sum_dtype(x: Spec) -> np.dtype:
+def _sum_dtype(x: Shaped) -> np.dtype:
     return x.dtype if x.dtype.kind == "f" else INT64
 
 
