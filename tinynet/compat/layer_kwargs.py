@@ -60,4 +60,4 @@ class LayerKwargs(UserDict[str, Any]):
         """A plain dict, which no longer changes the layer."""
         return dict(self.data)
 
-    __copy__ = copy
+    __copy__ = copy  # type: ignore[assignment]
