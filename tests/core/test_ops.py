@@ -30,7 +30,7 @@ def test_op(name, data):
     if not own:
         assert op.spec(*[x._data for x in inputs], **how) == (y.shape, y.dtype)
     same(apply(*[Tensor(x) for x in inputs]), y, 1e-12)  # the copies are in C order
-    if op.rules or op.composite:
+    if op.rules or op.composite or op.expands:
         check_grad(apply, *inputs, order=2)
     else:
         with autograd.record():

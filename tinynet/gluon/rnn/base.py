@@ -55,8 +55,10 @@ class Recurrent(Block):
     ) -> None:
         shapes = (gates * units, inputs), (gates * units, units), gates * units, gates * units
         for name, shape, init in zip(Weights._fields, shapes, inits):
-            options = {"shape": shape, "init": init, "dtype": dtype, "allow_deferred_init": True}
-            setattr(self, prefix + name, self.params.get(prefix + name, **options))
+            param = self.params.get(
+                prefix + name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True
+            )
+            setattr(self, prefix + name, param)
 
     def _weights(self, prefix: str = "") -> Weights:
         return Weights(*[getattr(self, prefix + name) for name in Weights._fields])
