@@ -4,9 +4,8 @@ Sizes are (width, height) and a box is (x, y, width, height), as in Gluon. Boxes
 with one row for all the images, or one for each.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,9 @@ type Box = tuple[int, int, int, int]
 TRIES = 10  # how many random shapes to draw for an image, of which the first that fits is used
 
 
-def as_size(size: Any) -> Size:
+def as_size(size: Iterable[int] | int) -> Size:
     """(width, height) from that pair or from the side of a square."""
-    pair = tuple(size) if np.iterable(size) else (size, size)
+    pair = tuple(size) if isinstance(size, Iterable) else (size, size)
     if len(pair) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in pair):
         raise ValueError(f"a size is a positive integer or (width, height), got {size!r}")
     return int(pair[0]), int(pair[1])

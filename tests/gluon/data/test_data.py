@@ -1,5 +1,6 @@
 """Datasets, samplers and DataLoader: order, randomness, workers and sharding."""
 
+import collections
 import threading
 
 import numpy as np
@@ -275,6 +276,14 @@ def test_writing_in_place_leaves_the_dataset_alone(wrap):
         assert blotted[0][0][2:5].max() == 0
     list(DataLoader(source, 23, batchify_fn=lambda items: [blot(*item) for item in items]))
     assert epoch(DataLoader(source, 23))[0][0] == IMAGES.tolist()
+
+
+def test_nested_arrays_are_copied_and_mapped_files_are_not(tmp_path):
+    np.save(tmp_path / "scan.npy", np.ones(3))
+    mapped, Pair = np.load(tmp_path / "scan.npy", "r"), collections.namedtuple("Pair", "x scan")
+    source = data.SimpleDataset([{"pair": Pair(np.ones(3), mapped)}])
+    seen = source.transform(lambda item: item["pair"].x.fill(0) or item["pair"].scan)
+    assert seen[0] is mapped and source[0]["pair"].x.all()
 
 
 @pytest.mark.parametrize("raised", [IndexError, StopIteration])

@@ -22,6 +22,7 @@ from tinynet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSa
 
 type Job = tuple[Sequence[int], int]  # a whole batch's indices, and the seed of its augmentation
 PHOTO_BYTES = 8000  # smaller files take more Python than decoding, and threads only slow them
+MOST_THREADS = 8  # unless asked for more: each holds a batch, and all share the GIL
 
 
 class DataLoader:
@@ -30,7 +31,7 @@ class DataLoader:
     The order comes from `shuffle`, a `sampler` of indices or a `batch_sampler` of lists of them.
     `last_batch` is "keep", "discard" or "rollover". `num_workers` threads read up to `prefetch`
     batches ahead, waited for up to `timeout` seconds, and never change a result. By default, a
-    folder of photos with built-in transforms is read on all of tinynet's threads, and anything
+    folder of photos with built-in transforms is read on tinynet's threads, up to 8, and anything
     else in the calling thread. `pin_memory`, `pin_device_id` and `thread_pool` have no effect.
 
     With `num_parts` above 1 the loader yields slice `part_index` of every batch, which may be
@@ -114,7 +115,7 @@ class DataLoader:
         read = None if self._batchify_fn else batch_reader(self._dataset)
         workers, size = self._num_workers, file_bytes(self._dataset)
         if workers is None and not self._batchify_fn and (size or 0) > PHOTO_BYTES:
-            workers = kernels.get_num_threads()
+            workers = min(kernels.get_num_threads(), MOST_THREADS)
         # A batch cut from arrays in memory is ready sooner than a thread can hand it over.
         if not workers or (read and size is None):
             loaded: Iterator[tuple[int, Item]] = (self._load(read, *job) for job in jobs)

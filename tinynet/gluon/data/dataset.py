@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Real
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from tinynet.gluon.data.batchify import values
 from tinynet.gluon.data.items import Item, as_indices, by_position, fields_of, item_of, private
 from tinynet.gluon.data.sampler import FilterSampler, check_count
 from tinynet.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tinynet.gluon.data.vision.transforms.base import Transform
 
 # Takes indices and gives what stacking those items would: new Samples, or a tuple of them.
 type BatchReader = Callable[[np.ndarray], Item]
@@ -50,9 +53,30 @@ def read_items(dataset: Indexable, indices: Iterable[int]) -> Iterator[Item]:
     """The items at `indices`. Built-in transforms take several small images at once."""
     if isinstance(dataset, _Subset):
         return read_items(dataset._source, dataset._indices[as_indices(indices)].tolist())
-    if isinstance(dataset, _Transformed) and dataset._in_groups_pays():
-        return dataset._in_groups(read_items(dataset._source, indices))
+    if isinstance(dataset, _Transformed) and dataset._first_only and dataset._built_in is not None:
+        return _in_groups(dataset._built_in, read_items(dataset._source, indices))
     return (dataset[index] for index in indices)
+
+
+def _in_groups(transform: Transform, items: Iterator[Item]) -> Iterator[Item]:
+    """The items, with `transform` applied to the first fields of several at a time."""
+
+    def together(group: list[tuple[Item, ...]]) -> list[Item]:
+        firsts = [fields[0] for fields in group]
+        firsts = transform._each(firsts if transform._spares_its_input() else private(firsts))
+        return [item_of([new, *old[1:]]) for new, old in zip(firsts, group, strict=True)]
+
+    # A function that calls seed() expects the very next draw to be for its own item. The first
+    # item goes alone, to find out whether one does.
+    group, total, seedings = [], GROUP_VALUES, rng.seedings()
+    for item in items:
+        group.append(fields_of(item))
+        first = group[-1][0]
+        total += first.size if isinstance(first, Tensor | np.ndarray) else GROUP_VALUES
+        if total >= GROUP_VALUES or rng.seedings() != seedings:
+            yield from together(group)
+            group, total = [], 0
+    yield from together(group)
 
 
 class Dataset:
@@ -199,9 +223,8 @@ class _Transformed(Dataset):
         if isinstance(fn, type) and hasattr(fn, "_batched"):
             raise TypeError(f"pass a transform, not its class: write {fn.__name__}()")
         self._source, self._fn, self._first_only = source, fn, first_only
-        self._built_in: Any = None
-        if hasattr(type(fn), "_batched"):
-            self._built_in = cast(Any, fn)
+        self._built_in = cast("Transform", fn) if hasattr(type(fn), "_batched") else None
+        if self._built_in is not None:
             self._built_in._check_use(first_only, source._has_masks)
         self._has_masks = source._has_masks and (first_only or self._built_in is not None)
         self._named_as(source)
@@ -215,7 +238,8 @@ class _Transformed(Dataset):
         return kept
 
     def __getitem__(self, idx: Any) -> Item:
-        return self._through(self._fn, self._source[idx], copy=self._may_write())
+        spared = self._built_in is not None and self._built_in._spares_its_input()
+        return self._through(self._fn, self._source[idx], copy=not spared)
 
     def __len__(self) -> int:
         return len(self._source)
@@ -224,36 +248,12 @@ class _Transformed(Dataset):
         """The transform for stacks of arrays. It has one only if all of it is built in."""
         return None if self._built_in is None else self._built_in._batched()
 
-    def _may_write(self) -> bool:
-        return self._built_in is None or not self._built_in._spares_its_input()
-
     def _through(self, fn: Function, item: Item, copy: bool = False) -> Item:
         if self._first_only:
             first, *others = fields_of(item)
             return item_of([fn(private(first) if copy else first), *others])
         item = private(item) if copy else item
         return fn(*item) if isinstance(item, tuple) else fn(item)
-
-    def _in_groups_pays(self) -> bool:
-        return self._first_only and self._built_in is not None
-
-    def _in_groups(self, items: Iterator[Item]) -> Iterator[Item]:
-        # A function that calls seed() expects the very next draw to be for its own item. The first
-        # item goes alone, to find out whether one does.
-        group, total, seedings = [], GROUP_VALUES, rng.seedings()
-        for item in items:
-            group.append(fields_of(item))
-            first = group[-1][0]
-            total += first.size if isinstance(first, Tensor | np.ndarray) else GROUP_VALUES
-            if total >= GROUP_VALUES or rng.seedings() != seedings:
-                yield from self._together(group)
-                group, total = [], 0
-        yield from self._together(group)
-
-    def _together(self, group: list[tuple[Item, ...]]) -> list[Item]:
-        firsts = [fields[0] for fields in group]
-        firsts = self._built_in._each(private(firsts) if self._may_write() else firsts)
-        return [item_of([new, *old[1:]]) for new, old in zip(firsts, group, strict=True)]
 
     def _labels(self) -> np.ndarray | None:
         return labels_of(self._source) if self._first_only else None
@@ -263,7 +263,7 @@ class _Transformed(Dataset):
 
     def _batch_reader(self) -> BatchReader | None:
         read, twin = batch_reader(self._source), self._twin()
-        if read is None or twin is None:
+        if read is None or twin is None or self._built_in is None:
             return None
         if not (self._first_only or self._built_in._takes_mask):
             return None  # item by item, a transform that is given a label says what to do
