@@ -134,6 +134,15 @@ def test_private_helpers_that_models_and_losses_import():
     assert gluon.loss._reshape_like(nd, nd.ones(2), nd.ones((2, 1))).shape == (2, 1)
 
 
+def test_a_custom_metric_can_check_its_arguments():
+    check, labels, preds = mx.metric.check_label_shapes, nd.ones(2), nd.ones((2, 3))
+    (same_labels,), (same_preds,) = check(labels, preds, wrap=True)
+    assert same_labels is labels and same_preds is preds
+    for mistake in lambda: check(labels, preds, shape=True), lambda: check([labels], [preds] * 2):
+        with pytest.raises(ValueError, match="do not match"):
+            mistake()
+
+
 def test_a_block_written_in_np_finds_it_on_f():
     @mx.util.use_np
     class Total(gluon.HybridBlock):

@@ -43,6 +43,7 @@ def _names() -> dict[str, object]:
         "Tensor.stype": "default",
         "cpu_pinned": context.cpu,
         "img": image,
+        "metric.check_label_shapes": internals.check_label_shapes,
         "numpy": np,
         "numpy.random": np.random,
         "numpy_extension": npx,
