@@ -396,3 +396,47 @@ def test_bad_input_is_refused(call, message):
         (ValueError, TypeError, KeyError, AttributeError, RuntimeError), match=message
     ):
         call()
+
+
+@pytest.mark.parametrize("base", [nn.Sequential, nn.HybridSequential])
+def test_a_slice_keeps_its_class_and_settings(base):
+    class Scaled(base):
+        def __init__(self, factor):
+            super().__init__(nn.Lambda("negative"), nn.ReLU())
+            self.factor, self.last = factor, nn.Lambda("square")
+
+        def forward(self, x):
+            return self.factor * super().forward(x)
+
+    net, x = Scaled(10), nd.array([-2, 3])
+    all_same([net[1:](x), net[:2](x), net[::-1](x)], [[0, 90], [20, 0], [-40, -90]])
+    assert type(net[1:]) is Scaled and net[1:][1] is net.last and len(net[:2]._child_blocks()) == 2
+    same(net(x), [40, 0])
+
+
+def test_sequential_takes_blocks_or_a_prefix():
+    assert [type(block) for block in nn.Sequential(nn.ReLU(), nn.Flatten())] == [nn.ReLU, nn.Flatten]
+    assert nn.Sequential("a_").name == nn.Sequential(nn.ReLU(), prefix="a_").name == "a"
+    with pytest.raises(TypeError, match="holds blocks"):
+        nn.Sequential([nn.ReLU()])
+
+
+def test_hooks_run_before_and_after_until_they_are_detached():
+    block, seen = nn.Lambda(lambda x: seen.append("forward") or x + 1), []
+    before = block.register_forward_pre_hook(lambda block, inputs: seen.append(inputs[0].item()))
+    with block.register_forward_hook(lambda block, inputs, y: seen.append(y.item())):
+        block(nd.ones(1))
+    before.detach()
+    block(nd.ones(1))
+    assert seen == [1, "forward", 2, "forward"]
+
+
+def test_all_that_dir_lists_can_be_read():
+    for thing in nn.Dense(2), nn.Sequential(), losses.L2Loss(), nd.ones((2, 2)):
+        assert len([getattr(thing, name) for name in dir(thing)]) > 40
+
+
+def test_a_built_in_layer_takes_no_options_in_a_call():
+    for layer in nn.ReLU(), ready(nn.BatchNorm()), nn.Sequential():
+        with pytest.raises(TypeError, match="takes its input alone, got training"):
+            layer(noise(2, 2), training=True)

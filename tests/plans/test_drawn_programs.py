@@ -12,7 +12,7 @@ import tinynet
 from tinynet import Tensor, autograd, kernels, nd, nn
 from tinynet.base import MXNetError
 
-SHAPE = (2, 2, 3, 3)
+SHAPE = (2, 2, 3, 3)  # on the "auto" path, short programs are interpreted and long ones compiled
 
 
 def written(net, x, y):
@@ -110,12 +110,14 @@ def outcome(lines, calls, ending, mode):
     return [*seen, *values(net), *results, *net.kept, x, data, noise(1)]
 
 
-@pytest.mark.usefixtures("path")
-@settings(max_examples=4 * settings().max_examples)
+@pytest.mark.parametrize("path", ["reference", "auto", "kernels"])
+@settings(max_examples=2 * settings().max_examples)
 @given(programs, st.integers(1, 2), st.sampled_from(["all", "in turn", "inner", "twice"]))
-def test_a_drawn_program_equals_numpy(lines, calls, ending):
+def test_a_drawn_program_equals_numpy(path, lines, calls, ending):
     with kernels.force("reference"):
         want = outcome(lines, calls, ending, at_once())
-    for got, expected in zip(outcome(lines, calls, ending, nullcontext()), want, strict=True):
+    with kernels.force(path):
+        found = outcome(lines, calls, ending, nullcontext())
+    for got, expected in zip(found, want, strict=True):
         scale = max(float(expected.abs().max()), 1)
         same(got / scale, expected / scale, 1e-3)

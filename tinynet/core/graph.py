@@ -45,9 +45,6 @@ class Step:
     recorded: bool = False  # whether the tape was running
     scope: tuple[Any, ...] = ()  # the blocks that were being called, outermost first
 
-    def compute(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return self.op.evaluate(arrays, self.settings, self.output.dtype)
-
     @property
     def is_view(self) -> bool:
         return self.op.views and len(self.inputs) == 1

@@ -78,8 +78,8 @@ class Op:
 
     def __call__(self, *inputs: Array, **settings: Any) -> Array:
         for x in inputs:
-            if hasattr(x, "_apply"):
-                return x._apply(self, inputs, settings)
+            if apply := getattr(x, "_apply", None):
+                return apply(self, inputs, settings)
         return self.reference(*inputs, **settings)
 
     def __repr__(self) -> str:

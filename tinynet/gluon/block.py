@@ -365,7 +365,20 @@ class Hook:
 class HybridBlock(Block):
     """A Block in Gluon's other style: `hybrid_forward(F, x, **own parameters)`, where F is `nd`."""
 
+    # A built-in `hybrid_forward` has `**_` for parameters that subclasses add, and would swallow
+    # a call's options with them.
+    _takes_options = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.hybrid_forward.__module__.startswith("tinynet."):
+            cls._takes_options = True
+
     def forward(self, *args: Any, **options: Any) -> Any:
+        if options and not self._takes_options:
+            raise TypeError(
+                f"{type(self).__name__} takes its input alone, got {', '.join(options)}"
+            )
         for name, param in self._own_params.items():
             tensor = param._tensor
             if tensor is None:

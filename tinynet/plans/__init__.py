@@ -1,11 +1,12 @@
 """Run a block's Python on every call, noting its ops, and then run those as one fused plan.
 
-notebook   notes the ops of one outermost call, and runs them when values are needed
-tree       the sequences of ops seen before, which lead to their plans
-plan       one graph, compiled if that is worth it; `taped` puts its run on the tape
-tracing    a graph for looking at, from a run without values; and a graph's gradient
-rewrite    changes to a graph that save work
-batch      one graph for all batch sizes, from several traces; `frozen` runs that for serving
+notebook     notes the ops of one outermost call, and runs them when values are needed
+tree         the sequences of ops seen before, which lead to their plans
+plan         one graph, compiled by kernels/ or left to the `interpreter`
+taped        a plan's run as one entry on the tape; `routes` knows the ways back through it
+tracing      a graph for looking at, from a run without values; and a graph's gradient
+rewrite      changes to a graph that save work
+batch        one graph for all batch sizes, from several traces; `frozen` runs that for serving
 """
 
 from tinynet.plans.notebook import deferring, split

@@ -11,6 +11,7 @@ import numpy as np
 from tinynet import kernels
 from tinynet.core.graph import Graph, Value
 from tinynet.plans import batch
+from tinynet.plans.interpreter import Pass
 from tinynet.plans.rewrite import fold_constants, fold_into_weights, pool_before_activation
 from tinynet.tensor import Tensor
 
@@ -78,7 +79,7 @@ class Runs:
 
 def _compiled(graph: Graph) -> Run:
     """The weights go in as steady inputs, which the program packs once."""
-    by_reference = partial(_by_reference, graph)
+    by_reference = partial(_interpret, Pass(graph))
     if not kernels.worthwhile(graph.steps):
         return by_reference
     inputs, weights = [*graph.inputs, *graph.constants], list(graph.constants.values())
@@ -96,12 +97,5 @@ def _compiled(graph: Graph) -> Run:
     return run
 
 
-def _by_reference(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    known = graph.constants | dict(zip(graph.inputs, arrays))
-    last_reader = {x: step for step in graph.steps for x in step.inputs if x not in graph.outputs}
-    for step in graph.steps:
-        known[step.output] = step.compute([known[x] for x in step.inputs])
-        for x in step.inputs:
-            if last_reader.get(x) is step:
-                known.pop(x, None)
-    return [known[y].copy() for y in graph.outputs]
+def _interpret(steps: Pass, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    return steps.run({}, arrays)

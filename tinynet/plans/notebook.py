@@ -1,9 +1,9 @@
 """Note the ops of one outermost block call, and run them when it ends or values are needed."""
 
 import threading
-import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from tinynet.tensor.apply import run
 # A loop is cut where it reads a weight once more than this, so its stretches repeat and share
 # plans, however long it is. Like all cuts, these depend on the graph alone.
 MOST_READS = 8
-MOST_OPS = 1024
 
 
 def deferring(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -41,6 +40,7 @@ def deferring(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
             notebook.undo_updates()
         raise
     finally:
+        state.trace = None  # again, in case an interrupt left a plan half made
         all_pending.discard(notebook)
         notebook.storage.writer = notebook.wrong_value = None  # both are reference cycles
 
@@ -72,36 +72,37 @@ class Notebook:
     def _turn_page(self) -> None:
         self.last = tree.root
         self.inputs: dict[Tensor, Noted] = {}
-        self.arrays: list[np.ndarray] = []  # the inputs', each in an order that kernels read
+        self.reordered: dict[Tensor, np.ndarray] = {}  # for those that are not in C order
         self.rereads: dict[Tensor, int] = {}
         self.updated: list[Tensor] = []
-        self.results: list[weakref.ref[Tensor]] = []
+        self.results: list[ref[Tensor]] = []
         self.scopes: list[tuple[Any, ...]] = []
 
     def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         if op is ops.index and self._picks_at_once(inputs):
             return run(op, inputs, settings)
         with self.lock:
-            storage, parts = self.storage, [op, state.recording]
+            storage, known, key = self.storage, self.inputs, [op, state.recording]
             for x in inputs:
-                value = x._data if x._storage is storage else self._input(x)
-                if value is None:
+                if x._storage is storage:
+                    key.append(x._data)
+                elif x._storage.writer or (x in known and self._ends_stretch(x)):
                     break
-                parts.append(value)
+                elif x in known:
+                    key.append(known[x])
+                else:
+                    form, last = x._steady or self._form(x), self.last
+                    self.last = known[x] = last.next.get(form) or last.add_input(form, x)
+                    key.append(self.last)
             else:
-                key = (*parts, *settings.items())
-                self.last = node = self.last.next.get(key) or self.last.add_op(
-                    key, op, key[2 : len(parts)], settings, state.recording
-                )
+                call = (*key, *settings.items()) if settings else tuple(key)
+                node = self.last.next.get(call) or self.last.add_op(call, len(inputs), settings)
                 output = Tensor.wrap(node, storage)
-                output._link = node.link
-                self.results.append(weakref.ref(output))
+                self.last, output._link = node, node.link
+                self.results.append(ref(output))
                 self.scopes.append(self.scope)
-                for position in op.updates:
-                    self.updated.append(inputs[position])
-                    inputs[position]._storage.writer = self
-                if len(self.results) >= MOST_OPS:
-                    self.flush()
+                if node.needs_care:
+                    self._after(op, inputs)
                 return output
         (x._storage.writer or self).flush()  # outside the lock, as it may be another thread's
         return self.note(op, inputs, settings)
@@ -112,26 +113,26 @@ class Notebook:
             return inputs[0]._storage is not self.storage
         return any(x._data.dtype == bool for x in inputs[1:])
 
-    def _input(self, x: Tensor) -> Noted | None:
-        """The graph's input that `x` is, or None if a flush has to come first."""
-        if x._storage.writer:
-            return None
-        node = self.inputs.get(x)
-        if node:
-            if x._is_steady and self.results:
-                self.rereads[x] = count = self.rereads.get(x, 0) + 1
-                return node if count < MOST_READS else None
-            return node
+    def _ends_stretch(self, x: Tensor) -> bool:
+        """Count another read of an input."""
+        self.rereads[x] = count = self.rereads.get(x, 0) + 1
+        return count >= MOST_READS and bool(x._steady and self.results)
+
+    def _form(self, x: Tensor) -> Hashable:
+        """All that a plan assumes of an input. Kernels take C order or channels-last."""
         array, last = x._data, False
         if type(array) is not np.ndarray or not array.flags.c_contiguous:
             array = x._values()
             last = kernels.is_channels_last(array)
-            array = array if last else kernels.c_ordered(array)
-        key = array.shape, array.dtype, last, x._link is None, x._is_steady
-        node = self.last.next.get(key) or self.last.add_input(key, array, x._link is not None)
-        self.last = self.inputs[x] = node
-        self.arrays.append(array)
-        return node
+            self.reordered[x] = array if last else kernels.c_ordered(array)
+        return array.shape, array.dtype, last, x._link is None
+
+    def _after(self, op: Op, inputs: Sequence[Tensor]) -> None:
+        for position in op.updates:
+            self.updated.append(inputs[position])
+            inputs[position]._storage.writer = self
+        if len(self.results) >= tree.MOST_OPS:
+            self.flush()
 
     def draw(self, sample: Callable[[], np.ndarray], spec: Spec) -> np.ndarray:
         """Random numbers are drawn at once, and so in the program's order."""
@@ -152,7 +153,7 @@ class Notebook:
     def flush(self, is_last: bool = False) -> None:
         """Give values to each result that anything still holds, wherever it was kept."""
         with self.lock:
-            alive = [y for ref in self.results if (y := ref()) is not None]
+            alive = [y for result in self.results if (y := result()) is not None]
             updated = self.updated
             try:
                 for x in updated:
@@ -172,19 +173,22 @@ class Notebook:
                 self._turn_page()
 
     def _run(self, alive: list[Tensor]) -> None:
-        wanted = [y._data for y in alive]
+        inputs, wanted = list(self.inputs), [y._data for y in alive]
+        arrays = [x._data for x in inputs]
+        if self.reordered:
+            arrays = list(map(self.reordered.get, inputs, arrays))
         key = kernels.choice.path, *wanted
         plan = self.last.plans.get(key)
         if plan is None:
-            inputs = [
-                Input(node, node.link is not None, x._is_steady, not array.flags.c_contiguous)
-                for (x, node), array in zip(self.inputs.items(), self.arrays)
+            forms = [
+                Input(node, bool(node.link), bool(x._steady), not array.flags.c_contiguous)
+                for (x, node), array in zip(self.inputs.items(), arrays)
             ]
-            plan = Plan(inputs, self.steps, wanted)
+            plan = Plan(forms, self.steps, wanted)
             tree.keep(plan, self.last, key)
         plan.used = next(tree.clock)
         try:
-            plan.run(list(self.inputs), self.arrays, alive, self.scopes[0][:1])
+            plan.run(inputs, arrays, alive, self.scopes[0][:1])
         except WrongValue as stop:
             error = stop.error
             scope = self.scopes[[step.output for step in self.steps].index(stop.step.output)]

@@ -1,4 +1,4 @@
-"""One graph of noted ops: compiled if that is worth it, and otherwise run op by op."""
+"""One graph of noted ops: compiled if that is worth it, and otherwise interpreted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,11 @@ from tinynet import kernels
 from tinynet.core import ops
 from tinynet.core.graph import Graph, Step, Value, needed_steps, view_bases
 from tinynet.core.tape import Mode
+from tinynet.plans.interpreter import Interpreter
 from tinynet.plans.rewrite import pool_before_activation
-from tinynet.plans.taped import Gradients, PlanNode
-from tinynet.plans.tracing import Trace, replay, stand_in
+from tinynet.plans.routes import Routes
+from tinynet.plans.taped import PlanNode
+from tinynet.plans.tracing import Trace, backward_graph, replay, stand_in
 from tinynet.tensor import Tensor
 from tinynet.tensor.apply import view
 
@@ -54,9 +56,12 @@ class Plan:
         place = {value: i for i, value in enumerate(self.inputs)}
         self.updated = [place[step.inputs[i]] for step in self.steps for i in step.op.updates]
         self.program: Any = None
-        self.gradients: Gradients | None = None
+        self.routes: Routes | None = None
         self.steady: list[int] = []
-        self._compile(inputs, len(wanted))
+        if (
+            kernels.choice.path != "reference"
+        ):  # which takes each op through the doorway and the tape
+            self._compile(inputs, len(wanted))
 
     def _compile(self, inputs: list[Input], wanted: int) -> None:
         given = [stand_in(x.value, x.requires_grad) for x in inputs]
@@ -68,17 +73,20 @@ class Plan:
         updates = {i: found.value(x) for i, x in zip(self.updated, moved, strict=True)}
         constants = {value: x._data for x, value in found.captured.items()}
         forward = Graph([x._data for x in given], found.steps, outputs, constants, updates)
-        if not kernels.worthwhile(forward.steps):
-            return
         heads = [i for i in range(wanted) if tensors[self.outputs[i]]._link]
+        backward = None
         if heads:
             linked = [x._data for x in given if x._link]
-            self.gradients = Gradients(forward, found.taped, heads, linked)
+            backward, reached = backward_graph(found.taped, [outputs[i] for i in heads], linked)
+            constants |= backward.constants
+            backward.constants, backward.heads_of = constants, heads
+            self.routes = Routes(forward, found.taped, heads, reached)
         elif not updates:
             self.steady = [i for i, x in enumerate(inputs) if x.is_steady]
-        backward = self.gradients and self.gradients.graph
-        last = [x.is_channels_last for x in inputs]
-        self.program = kernels.compile_graph(forward, backward, last, self.steady)
+        if kernels.worthwhile(forward.steps):
+            last = [x.is_channels_last for x in inputs]
+            self.program = kernels.compile_graph(forward, backward, last, self.steady)
+        self.program = self.program or Interpreter(forward, backward)
 
     def run(
         self,
@@ -107,7 +115,7 @@ class Plan:
     ) -> list[Tensor] | None:
         """None means that a value was wrong."""
         program = self.program
-        node = self.gradients and PlanNode(self, inputs, arrays, block)
+        node = self.routes and PlanNode(self, self.routes, inputs, arrays, block)
         updated = [inputs[i]._storage for i in self.updated]
         try:
             for storage in updated:

@@ -39,7 +39,8 @@ def fold_constants(graph: Graph) -> Graph:
     known, left = dict(graph.constants), []
     for step in graph.steps:
         if all(x in known for x in step.inputs) and not follows_batch(step):
-            known[step.output] = step.compute([known[x] for x in step.inputs])
+            arrays = [known[x] for x in step.inputs]
+            known[step.output] = step.op.evaluate(arrays, step.settings, step.output.dtype)
         else:
             left.append(step)
     return _tidied(replace(graph, steps=left, constants=known))

@@ -1,110 +1,53 @@
-"""A compiled plan as one entry on the tape, which behaves as its ops would have, one by one."""
+"""A plan's run as one entry on the tape, which behaves as its ops would have, one by one."""
 
+import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinynet import kernels
-from tinynet.core.graph import Graph, Step, Value, needed_steps, view_bases
+from tinynet.core.graph import Value, needed_steps
 from tinynet.core.op import Array, Spec
 from tinynet.core.tape import Link, Node, state, walk
-from tinynet.plans.tracing import backward_graph, replay
+from tinynet.plans.routes import Route, Routes
+from tinynet.plans.tracing import replay
 from tinynet.tensor import Tensor
 
 if TYPE_CHECKING:
     from tinynet.plans.plan import Plan
 
-ROUTES_KEPT = 8
-
-
-class Route(NamedTuple):
-    """The part of a graph that one backward pass goes through."""
-
-    results: frozenset[Value]  # of the steps on the way
-    keeps: frozenset[int]  # the positions, among inputs and then outputs, that their rules read
-    reached: list[int | None]  # for each of the backward graph's outputs, its input's position
-    covers_all: bool  # whether every head lies on the way
-
-
-class Gradients:
-    """What all runs of a plan share: its backward graph, and the routes through that."""
-
-    def __init__(
-        self, forward: Graph, taped: list[Step], heads: list[int], linked: list[Value]
-    ) -> None:
-        self.forward, self.taped, self.heads = forward, taped, heads
-        graph, self.reached = backward_graph(taped, [forward.outputs[i] for i in heads], linked)
-        forward.constants |= graph.constants
-        self.graph = replace(graph, constants=forward.constants, heads_of=heads)
-        read = {value for step in taped for value in step.inputs}
-        self.inner = [i for i in heads if forward.outputs[i] in read]
-        self.bases = view_bases(forward.steps)
-        steps = needed_steps(forward.steps, forward.outputs)
-        used = {value for step in steps for value in step.inputs}
-        self.watched = [i for i, value in enumerate(forward.inputs) if value in used]
-        # The tape would let some inputs be overwritten, from which a plan may compute again. With
-        # several heads that is any, since one head's route may go round what the others keep.
-        kept = () if heads[1:] else self._kept_by(taped)
-        self.borrowed = [i for i in self.watched if i not in kept]
-        self.routes: dict[tuple[bool, ...], Route] = {}
-
-    def _kept_by(self, steps: list[Step]) -> frozenset[int]:
-        kept = [x for step in steps for x in step.inputs[step.op.first_read(len(step.inputs)) :]]
-        kept += [step.output for step in steps if "output" in step.op.reads]
-        bases = {self.bases.get(value, value) for value in kept}
-        ends = [*self.forward.inputs, *self.forward.outputs]
-        return frozenset([i for i, x in enumerate(ends) if self.bases.get(x, x) in bases])
-
-    def route(self, given: list[bool], wanted: list[bool]) -> Route:
-        """From the heads that are `given` a gradient to the `wanted` inputs and inner outputs."""
-        key = (*given, *wanted)
-        if found := self.routes.get(key):
-            return found
-        inputs, outputs = self.forward.inputs, self.forward.outputs
-        sources = [*inputs, *[outputs[i] for i in self.inner]]
-        useful, steps = set(compress(sources, wanted)), []
-        starts = [outputs[i] for i in compress(self.heads, given)]
-        for step in needed_steps(self.taped, starts):
-            if not useful.isdisjoint(step.inputs):
-                useful.add(step.output)
-                steps.append(step)
-        results = frozenset([step.output for step in steps])
-        read, place = (
-            {x for step in steps for x in step.inputs},
-            {x: i for i, x in enumerate(inputs)},
-        )
-        reached = [place[x] if x in read else None for x in self.reached]
-        covers_all = results.issuperset([outputs[i] for i in self.heads])
-        found = Route(results, self._kept_by(steps), reached, covers_all)
-        self.routes = dict([*self.routes.items(), (key, found)][-ROUTES_KEPT:])
-        return found
-
 
 class PlanNode(Node):
-    """One run of a plan. Kernels do the usual backward pass, and ops any other, one by one."""
+    """One run of a plan. Its program does the usual backward pass, and ops any other."""
 
-    __slots__ = ("block", "freed", "inner", "kept", "owns_gradients", "plan", "taken")
+    __slots__ = ("block", "freed", "inner", "kept", "owns_gradients", "plan", "routes", "taken")
 
     def __init__(
-        self, plan: Plan, inputs: list[Tensor], arrays: list[np.ndarray], block: Sequence[Any]
+        self,
+        plan: Plan,
+        routes: Routes,
+        inputs: list[Tensor],
+        arrays: list[np.ndarray],
+        block: Sequence[Any],
     ) -> None:
         """Make it before the run, which may update some of the inputs."""
-        self.plan, self.block, gradients = plan, block, plan.gradients
+        self.plan, self.routes, self.block = plan, routes, block
         storages = [x._storage for x in inputs]
-        loans = {i: storages[i].lend(arrays[i]) for i in gradients.borrowed}
-        watched = [storages[i] for i in gradients.watched]
-        super().__init__(inputs, gradients.forward.outputs, (arrays, storages, loans), watched)
-        self.inner, self.freed = gradients.inner, frozenset()
+        # The tape would let many inputs be overwritten from which a plan may have to compute again.
+        loans = {i: storages[i].lend(arrays[i]) for i in routes.used}
+        watched = [storages[i] for i in routes.used]
+        super().__init__(inputs, routes.outputs, (arrays, storages, loans), watched)
+        self.inner = routes.inner
+        self.freed: frozenset[Value] = frozenset()
 
     def finish(self, outputs: list[Tensor], memory: object) -> None:
-        self.kept = [y._data for y in outputs], memory
+        self.kept: Any = [y._data for y in outputs], memory
         for y in outputs:
             self.watched.append(y._storage)
             self.versions.append(y._storage.version)
-        for i in self.plan.gradients.heads:
+        for i in self.routes.heads:
             outputs[i]._link = (self, i)
 
     @property
@@ -117,32 +60,32 @@ class PlanNode(Node):
             self.refuse_freed()
 
     def backward(self, grads: list[Tensor | None], wanted: list[bool]) -> Sequence[Tensor | None]:
-        gradients, count = self.plan.gradients, len(self.parents)
-        heads = [grads[i] for i in gradients.heads]
-        self.taken = route = gradients.route([head is not None for head in heads], wanted)
+        heads, count = [grads[i] for i in self.routes.heads], len(self.parents)
+        self.taken = route = self.routes.find([head is not None for head in heads], wanted)
         if self.freed and not self.freed.isdisjoint(route.results):
             self.refuse_freed()
         versions = [storage.version for storage in self.watched]
         if versions != self.versions:
             self._check_changes(versions, route)
         elif self.kept and not state.recording and True not in wanted[count:]:
-            found = self._by_kernels(heads, route)
+            found = self._by_program(heads, route)
             if found is not None:
                 return found
         return self._op_by_op(grads, wanted)
 
     def _check_changes(self, versions: list[int], route: Route) -> None:
-        count, loans = len(self.parents), self.saved[2]
-        positions = [*self.plan.gradients.watched, *range(count, count + len(self.outputs))]
-        for i, now, then in zip(positions, versions, self.versions):
-            if now != then and (i in route.keeps or (i < count and i not in loans)):
-                self.refuse_changed()
+        count = len(self.parents)
+        positions = [*self.routes.used, *range(count, count + len(self.outputs))]
+        if not route.keeps.isdisjoint(
+            compress(positions, map(operator.ne, versions, self.versions))
+        ):
+            self.refuse_changed()
 
-    def _by_kernels(self, heads: list[Tensor | None], route: Route) -> list[Tensor | None] | None:
+    def _by_program(self, heads: list[Tensor | None], route: Route) -> list[Tensor | None] | None:
         program, (outputs, memory) = self.plan.program, self.kept
         given = [
             np.zeros_like(outputs[i]) if head is None else kernels.in_order(head._data, last)
-            for i, head, last in zip(self.plan.gradients.heads, heads, program.heads)
+            for i, head, last in zip(self.routes.heads, heads, program.heads)
         ]
         arrays = program.backward(memory, given)
         # The zeros for a head that is off the route may have met an infinity, as in sqrt(0).
@@ -189,7 +132,7 @@ class PlanNode(Node):
         """A head that shares no step with the routes taken so far can still have its turn."""
         self.freed = self.freed | self.taken.results if self.freed else self.taken.results
         self.kept = None
-        if self.freed.issuperset([self.outputs[i] for i in self.plan.gradients.heads]):
+        if self.freed.issuperset([self.outputs[i] for i in self.routes.heads]):
             super().release()
 
 

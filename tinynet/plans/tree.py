@@ -6,7 +6,7 @@ hashed or compared. The tree holds only the paths to the plans that were used mo
 
 import itertools
 from collections.abc import Hashable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from tinynet.core.graph import Value
 from tinynet.core.op import Op, Settings, Shape
 from tinynet.core.tape import NOTED, Link
 from tinynet.plans.plan import Plan
+from tinynet.tensor import Tensor
 
+MOST_OPS = 1024  # in one plan
 STEPS_KEPT = 8192  # over all plans, since a plan's memory grows with its steps
 STEPS_PER_PLAN = 32  # what a plan takes besides, in that measure
 
@@ -22,7 +24,19 @@ STEPS_PER_PLAN = 32  # what a plan takes besides, in that measure
 class Noted(Value):
     """The result of an op, or with no op a graph's input, after one sequence of earlier ones."""
 
-    __slots__ = ("before", "inputs", "key", "link", "next", "op", "plans", "recorded", "settings")
+    __slots__ = (
+        "before",
+        "inputs",
+        "key",
+        "link",
+        "needs_care",
+        "next",
+        "op",
+        "ops",
+        "plans",
+        "recorded",
+        "settings",
+    )
     op: Op | None
     inputs: tuple[Noted, ...]
     settings: Settings
@@ -36,19 +50,23 @@ class Noted(Value):
         self.plans: dict[Hashable, Plan] = {}
         if before:
             before.next[key] = self
+        self.ops = before.ops if before else 0  # how many lie on the path
 
-    def add_input(self, key: Hashable, array: np.ndarray, requires_grad: bool) -> Noted:
-        node = Noted(array.shape, array.dtype, self, key)
-        node.link = NOTED if requires_grad else None
+    def add_input(self, key: Hashable, x: Tensor) -> Noted:
+        node = Noted(x.shape, x._data.dtype, self, key)
+        node.link = x._link and NOTED
         return node
 
-    def add_op(
-        self, key: Hashable, op: Op, inputs: tuple[Noted, ...], settings: Settings, recording: bool
-    ) -> Noted:
-        """The shape rule runs here, so a wrong shape raises at its own line."""
+    def add_op(self, call: tuple[Any, ...], count: int, settings: Settings) -> Noted:
+        """`call` is the op, whether the tape is running, `count` inputs, and then the settings.
+
+        The shape rule runs here, so a wrong shape raises at its own line.
+        """
+        op, recording, inputs = call[0], call[1], call[2 : 2 + count]
         shape, dtype = op.spec(*inputs, **settings)
-        node = Noted(shape, dtype, self, key)
-        node.op, node.inputs, node.settings = op, inputs, settings
+        node = Noted(shape, dtype, self, call)
+        node.op, node.inputs, node.settings, node.ops = op, inputs, settings, self.ops + 1
+        node.needs_care = bool(op.updates) or node.ops >= MOST_OPS
         node.recorded = recording and any(x.link for x in inputs)
         if node.recorded and (op.rules or op.composite or op.expands) and dtype.kind == "f":
             node.link = NOTED

@@ -18,9 +18,9 @@ NUMBERS = (int, float, np.floating)
 
 def apply(self: Tensor, op: Op, operands: Sequence[Any], settings: Settings) -> Tensor:
     """Ask for `op` on `operands`, of which `self` is the first Tensor."""
-    inputs = operands
+    inputs, kind = operands, type(self)
     for x in operands:
-        if not hasattr(x, "_link"):
+        if type(x) is not kind and not hasattr(x, "_link"):
             inputs = as_operands(self, operands, op.conditions)
             break
     trace = state.trace

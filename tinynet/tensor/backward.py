@@ -63,7 +63,7 @@ def backward(heads: Sequence[Tensor], head_grads: Sequence[HeadGrad], retain_gra
             leaf.fresh = True
             if leaf.grad_req == "add":
                 target._data += grad._data
-            elif target._storage.has_views or (shared and link in shared):
+            elif target._storage.has_views or target._steady or (shared and link in shared):
                 target._data[...] = grad._data
             else:
                 target._data = grad._data  # nobody can tell this from a copy, and it is free

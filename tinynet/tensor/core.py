@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -64,13 +65,14 @@ class Tensor(Methods):
     [2.0, 4.0, 6.0]
     """
 
-    __slots__ = ("__weakref__", "_data", "_is_mask", "_is_steady", "_is_view", "_link", "_storage")
+    __slots__ = ("__weakref__", "_data", "_is_mask", "_is_view", "_link", "_steady", "_storage")
     _data: Any  # a NumPy array in any memory order, or a graph's Value until it has been computed
     _storage: Storage
     _link: Link | None
     _is_mask: bool
     _is_view: bool
-    _is_steady: bool  # whether it is like a weight: read by call after call, and seldom written
+    # For a tensor like a weight, which call after call reads: all that a plan assumes of it.
+    _steady: str | None
     __array_priority__ = 1000  # so that `numpy_array * tensor` is recorded too
 
     def __init__(
@@ -92,7 +94,7 @@ class Tensor(Methods):
             first = first[0]
         mask = getattr(first, "_is_mask", False) or getattr(first, "dtype", None) == np.bool_
         self._is_mask = bool(mask or type(first) is bool) and wanted.kind in "fb"
-        self._is_view = self._is_steady = False
+        self._is_view, self._steady = False, None
         if requires_grad:
             self.attach_grad()
 
@@ -100,8 +102,9 @@ class Tensor(Methods):
     def wrap(data: Any, storage: Storage | None = None) -> Tensor:
         """Adopt an array that nothing else holds, without copying it."""
         self = _new(Tensor)
-        self._data, self._storage, self._link = data, storage or Storage(), None
-        self._is_mask = self._is_view = self._is_steady = False
+        self._data, self._storage = data, storage or Storage()
+        self._link = self._steady = None
+        self._is_mask = self._is_view = False
         return self
 
     _apply = apply
@@ -144,6 +147,7 @@ class Tensor(Methods):
         """Change the dtype of this very tensor, which leaves its views behind."""
         with writing((self,)) as (data,):
             self._data, self._storage, self._is_view = data.astype(dtype), Storage(), False
+        self._make_steady()
 
     # Autograd
 
@@ -172,7 +176,13 @@ class Tensor(Methods):
                 node.taps = {**node.taps, output: leaf}
                 return
             self._link = (leaf, 0)
-        self._is_steady = not self._is_view
+        self._make_steady()
+
+    def _make_steady(self) -> None:
+        """A view cannot be, since its storage's version does not tell it from other views."""
+        if not self._is_view:
+            data = self._contiguous()
+            self._steady = sys.intern(f"{data.shape} {data.dtype.str} {self._link is None}")
 
     @property
     def _leaf(self) -> Leaf | None:
@@ -332,7 +342,12 @@ class Tensor(Methods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         data, leaf = self.asnumpy(), self._leaf
-        return _restore, (data, self._is_mask, leaf and (leaf.grad_req, leaf.grad), self._is_steady)
+        return _restore, (
+            data,
+            self._is_mask,
+            leaf and (leaf.grad_req, leaf.grad),
+            bool(self._steady),
+        )
 
     # Devices
 
@@ -359,7 +374,9 @@ def _restore(
     data: np.ndarray, is_mask: bool, leaf: tuple[str, Tensor] | None, is_steady: bool = False
 ) -> Tensor:
     tensor = Tensor(data, data.dtype)
-    tensor._is_mask, tensor._is_steady = is_mask, is_steady
+    tensor._is_mask = is_mask
+    if is_steady:
+        tensor._make_steady()
     if leaf:
         tensor._attach(Tensor(leaf[1]), leaf[0])
     return tensor

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinynet import autograd
+from tinynet import autograd, kernels
 from tinynet.core import rng
 from tinynet.core.tape import Mode
 from tinynet.core.window import whole_numbers
@@ -57,7 +57,7 @@ def check_grad(
         return outputs
 
     calls: list[tuple[autograd.Function, list[Tensor], list[int]]] = []
-    with _in_float64(_named_by(fn)) as params:
+    with kernels.force("reference"), _in_float64(_named_by(fn)) as params:  # a node for each op
         with Mode(function_calls=calls):
             run()  # this also settles deferred shapes
         varied = [i for i, x in enumerate(arguments) if _varies(x, run)] if wrt is None else wrt

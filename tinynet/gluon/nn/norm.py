@@ -18,6 +18,7 @@ class Normalization(HybridBlock):
 
     axis: int
     gamma: Parameter
+    _takes_options = False
 
     def _vector(self, name: str, init: Init, size: int, trained: bool) -> Parameter:
         return self.params.get(

@@ -20,6 +20,8 @@ class Sequential(HybridBlock):
     (3, 2)
     """
 
+    _takes_options = False
+
     def __init__(
         self, *blocks: Block, prefix: str | None = None, params: ParameterDict | None = None
     ) -> None:
