@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinynet.core.errors import MXNetError, NeedsValuesError, ShapeError
-from tinynet.core.op import Spec
+from tinynet.core.op import FLOAT32, Spec
 from tinynet.core.tape import Mode, Node, state, walk
 from tinynet.tensor import Tensor, as_tensor
 from tinynet.tensor import backward as from_heads
@@ -179,7 +179,7 @@ class Function:
             x.wait_to_read()
         with Mode(recording=False, trace=None):
             result = self.forward(*inputs)
-            made = [as_tensor(y, getattr(y, "dtype", None)) for y in _listed(result)]
+            made = [as_tensor(y, getattr(y, "dtype", FLOAT32)) for y in _listed(result)]
             outputs = [y.detach() for y in made]
         if state.recording and any(x._link for x in inputs):
             node = FunctionNode(self, inputs, made)

@@ -1,7 +1,7 @@
 """A net's predictions as a function that no longer runs its Python. See docs/serving.md."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ def freeze(net: Block | Callable[..., Any], *inputs: Tensor | np.ndarray) -> Fro
     if not inputs or not all(isinstance(x, Tensor | np.ndarray) for x in inputs):
         kinds = [type(x).__name__ for x in inputs]
         raise TypeError(f"freeze takes a net and an example array for each input, got {kinds}")
+    unchanged: AbstractContextManager[None]
     if isinstance(net, Block):
         examples, unchanged = net._as_tensors(inputs), probe.attributes_kept(net)
     else:

@@ -415,7 +415,10 @@ def test_a_slice_keeps_its_class_and_settings(base):
 
 
 def test_sequential_takes_blocks_or_a_prefix():
-    assert [type(block) for block in nn.Sequential(nn.ReLU(), nn.Flatten())] == [nn.ReLU, nn.Flatten]
+    assert [type(block) for block in nn.Sequential(nn.ReLU(), nn.Flatten())] == [
+        nn.ReLU,
+        nn.Flatten,
+    ]
     assert nn.Sequential("a_").name == nn.Sequential(nn.ReLU(), prefix="a_").name == "a"
     with pytest.raises(TypeError, match="holds blocks"):
         nn.Sequential([nn.ReLU()])

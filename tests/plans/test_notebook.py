@@ -51,7 +51,9 @@ def test_a_random_branch_goes_both_ways():
 def test_what_forward_reads_is_read_on_each_call():
     table, row, config, mask = {"a": 1}, [1], SimpleNamespace(c=1), np.ones(2, "float32")
     stages = [[nn.Lambda("negative"), nn.Identity()]]
-    block = hybridized(lambda x: nn.Sequential(*stages[0])(x * table["a"] * row[0] * config.c * mask))
+    block = hybridized(
+        lambda x: nn.Sequential(*stages[0])(x * table["a"] * row[0] * config.c * mask)
+    )
     same(block(nd.ones(2)), [-1, -1])
     table["a"], row[0], config.c, mask[0] = 2, 3, 5, 0
     del stages[0][0]
@@ -119,7 +121,7 @@ def test_record_and_backward_inside_a_forward(size):
 def test_new_numbers_and_new_loss_objects_need_no_new_plans(planned):
     net = hybridized(lambda x, t: gluon.loss.L2Loss(t)((x * t).exp(), x))
     for t in 0.25, 0.5, np.float32(0.75):
-        same(net(nd.ones(1), t=t), [t * (np.exp(t) - 1) ** 2 / 2])
+        same(net(nd.ones(1), t), [t * (np.exp(t) - 1) ** 2 / 2])
     assert len(planned) == 1
 
 
@@ -364,7 +366,7 @@ def test_an_interrupt_at_any_call_leaves_nothing_pending_or_stale():
 
     def interrupt(frame, event, arg):
         nonlocal left
-        if any(part in frame.f_code.co_filename for part in ("plans", "tensor", "storage")):
+        if frame.f_globals["__name__"].startswith(("tinynet.plans", "tinynet.tensor")):
             left -= 1
             if left == 0:
                 raise KeyboardInterrupt

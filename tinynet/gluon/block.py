@@ -1,7 +1,6 @@
 """Block: a piece of a net, with its parameters and its children."""
 
 import copy
-import inspect
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -71,7 +70,7 @@ class Block:
         return type(self).__name__.lower()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("grad_req", "requires_grad") and type(self).__module__.startswith("tinynet."):
+        if name in ("grad_req", "requires_grad") and _is_built_in(type(self)):
             raise AttributeError(f"a layer has no {name}. {hints.advice('requires_grad')}")
         old = vars(self).get(name)
         if isinstance(old, Parameter) and value is not old:
@@ -79,11 +78,8 @@ class Block:
                 raise TypeError(f"{old.name} is a Parameter. Give it values with {name}.set_data()")
             self.params._params.pop(old.name, None)
         if hasattr(self, "_children"):
-            for kind, members in (Block, self._children), (Parameter, self._own_params):
-                if isinstance(value, kind):
-                    members[name] = value
-                else:
-                    members.pop(name, None)
+            _file_under(name, value, Block, self._children)
+            _file_under(name, value, Parameter, self._own_params)
         elif isinstance(value, Block | Parameter):
             self._refuse_unbuilt()
         super().__setattr__(name, value)
@@ -96,8 +92,7 @@ class Block:
         super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
-        found = {name: inspect.getattr_static(self, name, None) for name in super().__dir__()}
-        return [name for name, value in found.items() if not isinstance(value, hints.Foreign)]
+        return hints.own_names(self)
 
     def __copy__(self) -> Self:
         """A twin with the same children and parameters, in lists of its own."""
@@ -152,7 +147,7 @@ class Block:
                 for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                     yield from within(f"{path}.{key}", item)
 
-        found = dict(self._children) if kind is Block else {}
+        found: dict[str, Any] = dict(self._children) if kind is Block else {}
         for name, value in vars(self).items():
             found.update(within(name, value))
         if kind is Parameter:
@@ -345,6 +340,17 @@ class Block:
         return tuple(as_tensor(x, like) if isinstance(x, np.ndarray) else x for x in args)
 
 
+def _file_under[T](name: str, value: object, kind: type[T], members: dict[str, T]) -> None:
+    if isinstance(value, kind):
+        members[name] = value
+    else:
+        members.pop(name, None)
+
+
+def _is_built_in(definition: object) -> bool:
+    return definition.__module__.startswith("tinynet.")
+
+
 class Hook:
     """A registered hook. As a `with` block, it is detached at the end."""
 
@@ -365,20 +371,13 @@ class Hook:
 class HybridBlock(Block):
     """A Block in Gluon's other style: `hybrid_forward(F, x, **own parameters)`, where F is `nd`."""
 
-    # A built-in `hybrid_forward` has `**_` for parameters that subclasses add, and would swallow
-    # a call's options with them.
+    # Built-in layers have `**_` for parameters that subclasses add, which would swallow options.
     _takes_options = True
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if not cls.hybrid_forward.__module__.startswith("tinynet."):
-            cls._takes_options = True
-
     def forward(self, *args: Any, **options: Any) -> Any:
-        if options and not self._takes_options:
-            raise TypeError(
-                f"{type(self).__name__} takes its input alone, got {', '.join(options)}"
-            )
+        if options and not self._takes_options and _is_built_in(self.hybrid_forward):
+            name = type(self).__name__
+            raise TypeError(f"{name} takes its input alone, got {', '.join(options)}")
         for name, param in self._own_params.items():
             tensor = param._tensor
             if tensor is None:

@@ -92,7 +92,7 @@ def _layer_by_layer(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
                     twins.update(zip(real, tensors_in(block(*args))))
                 continue
         except NeedsValuesError, TypeError:  # hooks are not told of keyword arguments
-            trace.scope = ()
+            pass
         if parts[block].is_layer or any(y not in twins for y in real) or block.params:
             trace.calls.append(((block,), args, list(map(twin, real))))
     reach = geometry.Reach()

@@ -24,7 +24,7 @@ from tinynet.tensor.apply import run
 MOST_READS = 8
 
 
-def deferring(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def deferring(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Call `function`, and run the ops that it asks for as few plans. None outlives the call."""
     notebook = Notebook()
     try:

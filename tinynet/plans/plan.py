@@ -162,9 +162,9 @@ class Plan:
                 if y._data in tensors:
                     _fill(y, tensors[y._data])
             raise WrongValue(self._failed_step(tensors), error) from None
-        for i, value in zip(self.updated, updates):
+        for i, update in zip(self.updated, updates):
             inputs[i]._storage.touch()
-            inputs[i]._data[...] = value._data
+            inputs[i]._data[...] = update._data
             inputs[i]._storage.touch()
         return [tensors[value] for value in self.outputs]
 

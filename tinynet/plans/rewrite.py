@@ -21,7 +21,8 @@ def pool_before_activation(graph: Graph) -> Graph:
     """max(f(x)) is f(max(x)) for an increasing f, and there are fewer values after pooling."""
     if all(step.op is not ops.max_pool for step in graph.steps):
         return graph
-    readers, steps = graph.readers(), {}
+    readers = graph.readers()
+    steps: dict[Value, Step] = {}
     for step in graph.steps:
         before = steps.get(step.inputs[0]) if step.op is ops.max_pool else None
         alone = before and readers[before.output] == [step] and before.recorded == step.recorded

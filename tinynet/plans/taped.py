@@ -44,9 +44,8 @@ class PlanNode(Node):
 
     def finish(self, outputs: list[Tensor], memory: object) -> None:
         self.kept: Any = [y._data for y in outputs], memory
-        for y in outputs:
-            self.watched.append(y._storage)
-            self.versions.append(y._storage.version)
+        self.watched = [*self.watched, *[y._storage for y in outputs]]
+        self.versions += [y._storage.version for y in outputs]
         for i in self.routes.heads:
             outputs[i]._link = (self, i)
 
@@ -108,7 +107,8 @@ class PlanNode(Node):
         passages = [tensors[value]._link for value in plan.inputs]
         starts = {plan.outputs[i]: grad for i, grad in enumerate(grads) if grad is not None}
         inner = {plan.outputs[i]: i for i in self.inner}
-        heads, entries = {}, {}
+        heads: dict[Value, Any] = {}
+        entries: dict[Value, Link] = {}
         for step in needed_steps(plan.steps, starts):
             replay([step], tensors, step.inputs)
             y = tensors[step.output]
@@ -126,7 +126,7 @@ class PlanNode(Node):
             if passage:
                 passage[0].parents = [source]
         self.owns_gradients = False
-        return [found.get(passage) for passage in passages]
+        return [passage and found.get(passage) for passage in passages]
 
     def release(self) -> None:
         """A head that shares no step with the routes taken so far can still have its turn."""

@@ -41,6 +41,7 @@ class Noted(Value):
     inputs: tuple[Noted, ...]
     settings: Settings
     recorded: bool
+    needs_care: bool  # whether it updates an input, or fills a plan
 
     def __init__(self, shape: Shape, dtype: np.dtype, before: Noted | None, key: Hashable) -> None:
         self.shape, self.dtype, self.before, self.key = shape, dtype, before, key
@@ -50,7 +51,7 @@ class Noted(Value):
         self.plans: dict[Hashable, Plan] = {}
         if before:
             before.next[key] = self
-        self.ops = before.ops if before else 0  # how many lie on the path
+        self.ops: int = before.ops if before else 0  # how many lie on the path
 
     def add_input(self, key: Hashable, x: Tensor) -> Noted:
         node = Noted(x.shape, x._data.dtype, self, key)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tinynet import kernels
 from tinynet.context import Context, cpu, require_cpu
-from tinynet.core import ops
+from tinynet.core import hints, ops
 from tinynet.core.errors import MXNetError, OutOfRangeError, ShapeError
 from tinynet.core.op import FLOAT32, Op, Spec
 from tinynet.core.storage import Storage, all_pending, finish_with
@@ -339,6 +339,9 @@ class Tensor(Methods):
         known = self._storage.writer or type(self._data) is np.ndarray
         values = self._values() if known else "(no values)"
         return f"\n{values}\n<Tensor {'x'.join(map(str, self.shape))} @{self.context}>"
+
+    def __dir__(self) -> list[str]:
+        return hints.own_names(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         data, leaf = self.asnumpy(), self._leaf

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from hypothesis import strategies as st
 
 from tinynet.core import rng
@@ -51,6 +52,7 @@ def in_layout(array: np.ndarray, layout: str) -> np.ndarray:
 
 
 def shapes(axes: Bound = (1, 4), size: Bound = (1, 4)) -> st.SearchStrategy[Shape]:
+    """Tuples of `axes` sizes. Each bound is an int, a (low, high) pair or a strategy."""
     return _within(axes).flatmap(lambda count: st.tuples(*[_within(size)] * count))
 
 
@@ -58,7 +60,7 @@ def shapes(axes: Bound = (1, 4), size: Bound = (1, 4)) -> st.SearchStrategy[Shap
 def arrays(
     draw: st.DrawFn,
     shape: Shape | st.SearchStrategy[Shape] | None = None,
-    dtype: Any = "float32",
+    dtype: DTypeLike = "float32",
     low: float = -2,
     high: float = 2,
     whole: bool = False,
@@ -71,7 +73,7 @@ def arrays(
     return in_layout(values, draw(st.sampled_from(layouts)))
 
 
-def tensors(shape: Any = None, dtype: Any = "float32", **values: Any) -> st.SearchStrategy[Tensor]:
+def tensors(shape: Any = None, dtype: DTypeLike = "float32", **values: Any) -> st.SearchStrategy[Tensor]:
     """What `arrays` gives, as Tensors in each memory order that a Tensor can have."""
     return arrays(shape, dtype, layouts=TENSOR_LAYOUTS, **values).map(Tensor.wrap)
 
@@ -103,7 +105,7 @@ class Case:
     layout: str = "c"
     seed: int = 0
 
-    def build(self, dtype: Any = "float32", hybridize: bool = False) -> nn.Sequential:
+    def build(self, dtype: DTypeLike = "float32", hybridize: bool = False) -> nn.Sequential:
         """A Sequential whose parameters, biases and running statistics included, are all random."""
         net, source = _sequence(self.layers), np.random.default_rng([self.seed, 1])
         with rng.using(source):
@@ -119,7 +121,8 @@ class Case:
         net.hybridize(hybridize)
         return net
 
-    def input(self, dtype: Any = "float32") -> Tensor:
+    def input(self, dtype: DTypeLike = "float32") -> Tensor:
+        """Normal numbers of the case's shape, in its memory layout."""
         values = np.random.default_rng(self.seed).normal(size=self.shape).astype(dtype)
         return Tensor.wrap(in_layout(values, self.layout))
 

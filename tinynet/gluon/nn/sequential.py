@@ -25,11 +25,12 @@ class Sequential(HybridBlock):
     def __init__(
         self, *blocks: Block, prefix: str | None = None, params: ParameterDict | None = None
     ) -> None:
-        if blocks and isinstance(blocks[0], str | None):  # Gluon's Sequential(prefix, params)
-            super().__init__(*blocks, **{} if params is None else {"params": params})
-        else:
-            super().__init__(prefix, params)
-            self.add(*blocks)
+        given: list[Any] = list(blocks)
+        if given and isinstance(given[0], str | None):  # Gluon's Sequential(prefix, params)
+            prefix = given.pop(0)
+            params = given.pop(0) if given and not isinstance(given[0], Block) else params
+        super().__init__(prefix, params)
+        self.add(*given)
 
     def add(self, *blocks: Block) -> None:
         """Put these at the end."""
