@@ -1,6 +1,7 @@
 """What an op is: a NumPy reference, a shape rule and gradient rules, declared once."""
 
 from collections.abc import Callable, Sequence
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,10 @@ Rule = Callable[..., Any]
 Settings = dict[str, Any]
 
 OPS: dict[str, Op] = {}
+# Infinities and NaNs are results here, as in any framework. NumPy keeps its error handling in a
+# context variable, and running in a ready context is several times quicker than `np.errstate`.
+QUIET = Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Spec(NamedTuple):
@@ -96,12 +101,11 @@ class Op:
     def __reduce__(self) -> tuple[Callable[[str], Op], tuple[str]]:
         return _named, (self.name,)
 
-    @np.errstate(all="ignore")  # infinities and NaNs are results here, as in any framework
     def evaluate(
         self, arrays: Sequence[np.ndarray], settings: Settings, dtype: np.dtype
     ) -> np.ndarray:
         """Compute it by the reference."""
-        return np.asarray(self.reference(*arrays, **settings), dtype)
+        return np.asarray(QUIET.copy().run(self.reference, *arrays, **settings), dtype)
 
     def runs_expanded(self, recorded: bool) -> bool:
         return self.expands or (recorded and self.composite and not self.rules)

@@ -153,8 +153,10 @@ def walk(
         if link[0] in useful or is_target(link):
             send(link, grad, False)
     for node, (sources, wanted) in reversed(useful.items()):
-        links = [(node, i) for i in range(len(node.outputs))]
-        grads = [totals.get(link) if is_target(link) else totals.pop(link, None) for link in links]
+        grads = []
+        for i in range(len(node.outputs)):
+            link = node, i
+            grads.append(totals.get(link) if is_target(link) else totals.pop(link, None))
         if grads[0] is None and all(grad is None for grad in grads):
             continue
         node.check()

@@ -4,7 +4,7 @@ import copy
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -86,13 +86,10 @@ def _layer_by_layer(net: Any, parts: Parts, inputs: list[Tensor]) -> Summary:
 
     for block, args, output in probe.watch(net, inputs):
         args, real = tuple(map(twin, args)), tensors_in(output)
-        try:
-            if parts[block].is_layer:
-                with Mode(trace=trace):
-                    twins.update(zip(real, tensors_in(block(*args))))
+        if parts[block].is_layer:  # hooks are not told of keyword arguments, hence TypeError
+            with suppress(NeedsValuesError, TypeError), Mode(trace=trace):
+                twins.update(zip(real, tensors_in(block(*args))))
                 continue
-        except NeedsValuesError, TypeError:  # hooks are not told of keyword arguments
-            pass
         if parts[block].is_layer or any(y not in twins for y in real) or block.params:
             trace.calls.append(((block,), args, list(map(twin, real))))
     reach = geometry.Reach()

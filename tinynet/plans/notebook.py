@@ -86,14 +86,16 @@ class Notebook:
             for x in inputs:
                 if x._storage is storage:
                     key.append(x._data)
-                elif x._storage.writer or (x in known and self._ends_stretch(x)):
+                elif x._storage.writer:
                     break
-                elif x in known:
-                    key.append(known[x])
-                else:
+                elif x not in known:
                     form, last = x._steady or self._form(x), self.last
                     self.last = known[x] = last.next.get(form) or last.add_input(form, x)
                     key.append(self.last)
+                elif self._ends_stretch(x):
+                    break
+                else:
+                    key.append(known[x])
             else:
                 call = (*key, *settings.items()) if settings else tuple(key)
                 node = self.last.next.get(call) or self.last.add_op(call, len(inputs), settings)

@@ -7,7 +7,8 @@ import numpy as np
 
 from tinynet import kernels
 from tinynet.core import ops
-from tinynet.core.op import FLOAT32, INT64, Op, Settings, Spec, common_dtype
+from tinynet.core.graph import Value
+from tinynet.core.op import FLOAT32, INT64, Op, Settings, common_dtype
 from tinynet.core.tape import Mode, Node, state
 
 if TYPE_CHECKING:
@@ -35,8 +36,11 @@ def apply(self: Tensor, op: Op, operands: Sequence[Any], settings: Settings) -> 
 
 def run(op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
     """Compute `op` now."""
-    arrays = [x._data if type(x._data) is np.ndarray else x._values() for x in inputs]
-    recorded = state.recording and any([x._link for x in inputs])  # noqa: C419 (quicker)
+    arrays, recorded = [], False
+    for x in inputs:
+        arrays.append(x._data if type(x._data) is np.ndarray else x._values())
+        if x._link:
+            recorded = state.recording
     if op.runs_expanded(recorded):
         output = expand(op, inputs, settings, _overwrite)
     elif op.views:
@@ -127,12 +131,14 @@ class OpNode(Node):
     def __init__(
         self, op: Op, inputs: Sequence[Tensor], settings: Settings, output: Tensor
     ) -> None:
-        first = op.first_read(len(inputs))
-        kept = [*inputs[first:], output] if "output" in op.reads else inputs[first:]
-        specs = [Spec(x._data.shape, x._data.dtype) for x in inputs[:first]]
-        storages = [x._storage for x in kept]
-        spec = Spec(output._data.shape, output._data.dtype)
-        super().__init__(inputs, (spec,), (specs, [x._data for x in kept]), storages)
+        first, specs, arrays, storages = op.first_read(len(inputs)), [], [], []
+        for x in inputs[:first]:
+            specs.append(Value(x._data.shape, x._data.dtype))
+        for x in [*inputs[first:], output] if "output" in op.reads else inputs[first:]:
+            arrays.append(x._data)
+            storages.append(x._storage)
+        spec = Value(output._data.shape, output._data.dtype)
+        Node.__init__(self, inputs, (spec,), (specs, arrays), storages)
         self.op, self.settings, self.wrap = op, settings, output.wrap
 
     @property

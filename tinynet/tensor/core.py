@@ -36,8 +36,7 @@ def _in_place(op: Op) -> Callable[[Tensor, Any], Tensor]:
             spec, result = kernels.run_op(op, [data, given], {}, out=data)
             if result is None:
                 _require_fit(op, spec, data)
-                with np.errstate(all="ignore"):
-                    data[...] = op.reference(data, given)
+                data[...] = op.evaluate([data, given], {}, spec.dtype)
         return self
 
     return method
@@ -49,7 +48,7 @@ def _require_fit(op: Op, result: Spec, target: np.ndarray) -> None:
             f"in-place {op} gives floats, which an array of {target.dtype} would truncate. "
             "Write x = x + y, or convert it first with astype('float32')"
         )
-    if math.prod(result.shape) != target.size:
+    if result.shape != target.shape and math.prod(result.shape) != target.size:
         raise ShapeError(f"cannot assign shape {result.shape} to an array of shape {target.shape}")
 
 
@@ -259,7 +258,9 @@ class Tensor(Methods):
 
     def ones_like(self) -> Tensor:
         """Ones of the same shape and dtype."""
-        return Tensor.wrap(np.ones(self.shape, self.dtype))
+        ones = np.empty(self._data.shape, self._data.dtype)
+        ones.fill(1)
+        return Tensor.wrap(ones)
 
     # Leaving tinynet. These copy, because the tape could not see a write through shared memory.
 

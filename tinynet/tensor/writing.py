@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinynet.core.errors import NeedsValuesError
-from tinynet.core.storage import all_pending, finish_with
+from tinynet.core.storage import Storage, all_pending, finish_with
 from tinynet.core.tape import state
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ class writing:
     """
 
     __slots__ = ("storages", "tensors")
+    storages: list[Storage]
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.tensors = tensors
@@ -30,9 +31,11 @@ class writing:
             raise NeedsValuesError("a traced block wrote to a tensor in place")
         if all_pending:
             finish_with({x._storage for x in self.tensors})
-        arrays = [x._data if type(x._data) is np.ndarray else x._values() for x in self.tensors]
-        self.storages = [x._storage for x in self.tensors]
-        self.__exit__()
+        arrays, self.storages = [], []
+        for x in self.tensors:
+            arrays.append(x._data if type(x._data) is np.ndarray else x._values())
+            self.storages.append(x._storage)
+            x._storage.touch()
         return arrays
 
     def __exit__(self, *_: object) -> None:
