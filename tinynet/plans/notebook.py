@@ -19,7 +19,7 @@ from tinynet.plans.tree import Noted
 from tinynet.tensor import Tensor, writing
 from tinynet.tensor.apply import run
 
-# A loop is cut where it reads a weight once more than this, so its stretches repeat and share
+# A loop is cut where it reads a weight more often than this, so its stretches repeat and share
 # plans, however long it is. Like all cuts, these depend on the graph alone.
 MOST_READS = 8
 
@@ -35,14 +35,14 @@ def deferring(function: Callable[..., Any], /, *args: Any, **options: Any) -> An
         finally:
             state.trace = None
             notebook.flush(is_last=True)
-    except Exception as error:
-        if error is notebook.wrong_value:
+    except Exception:
+        if notebook.met_wrong_value:
             notebook.undo_updates()
         raise
     finally:
         state.trace = None  # again, in case an interrupt left a plan half made
         all_pending.discard(notebook)
-        notebook.storage.writer = notebook.wrong_value = None  # both are reference cycles
+        notebook.storage.writer = None  # a reference cycle
 
 
 def split() -> None:
@@ -66,7 +66,7 @@ class Notebook:
         self.storage.writer = self
         self.scope: tuple[Any, ...] = ()  # the blocks that are being called, outermost first
         self.overwritten: list[tuple[Tensor, np.ndarray]] = []  # by plans before the last
-        self.wrong_value: Exception | None = None
+        self.met_wrong_value = False
         self._turn_page()
 
     def _turn_page(self) -> None:
@@ -198,10 +198,11 @@ class Notebook:
             return
         if scope:
             error.args = (f"{scope[-1].name} ({type(scope[-1]).__name__}): {error}",)
-        self.wrong_value = error
+        self.met_wrong_value = True
         raise error
 
     def undo_updates(self) -> None:
+        """Put back the statistics that earlier plans of this call moved."""
         for x, before in reversed(self.overwritten):
             with writing((x,)) as (memory,):
                 memory[...] = before
