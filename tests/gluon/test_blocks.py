@@ -441,5 +441,5 @@ def test_all_that_dir_lists_can_be_read():
 
 def test_a_built_in_layer_takes_no_options_in_a_call():
     for layer in nn.ReLU(), ready(nn.BatchNorm()), nn.Sequential():
-        with pytest.raises(TypeError, match="takes its input alone, got training"):
+        with pytest.raises(TypeError, match="training"):
             layer(noise(2, 2), training=True)

@@ -24,6 +24,7 @@ from tinynet.gluon.summary import Summary, summarize
 from tinynet.init import Initializer
 from tinynet.plans import deferring
 from tinynet.tensor import Tensor, as_tensor
+from tinynet.tensor.core import own_names
 
 type Contexts = Context | list[Context] | None
 type Hooks = dict[Hook, Callable[..., object]]
@@ -92,7 +93,7 @@ class Block:
         super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
-        return hints.own_names(self)
+        return own_names(self)
 
     def __copy__(self) -> Self:
         """A twin with the same children and parameters, in lists of its own."""

@@ -1,5 +1,6 @@
 """Tensor: its memory, its place on the tape, and the ways in and out of NumPy."""
 
+import inspect
 import math
 import operator
 import sys
@@ -11,8 +12,9 @@ from numpy.typing import DTypeLike
 
 from tinynet import kernels
 from tinynet.context import Context, cpu, require_cpu
-from tinynet.core import hints, ops
+from tinynet.core import ops
 from tinynet.core.errors import MXNetError, OutOfRangeError, ShapeError
+from tinynet.core.hints import Foreign
 from tinynet.core.op import FLOAT32, Op, Spec
 from tinynet.core.storage import Storage, all_pending, finish_with
 from tinynet.core.tape import Leaf, Link, state
@@ -342,7 +344,7 @@ class Tensor(Methods):
         return f"\n{values}\n<Tensor {'x'.join(map(str, self.shape))} @{self.context}>"
 
     def __dir__(self) -> list[str]:
-        return hints.own_names(self)
+        return own_names(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         data, leaf = self.asnumpy(), self._leaf
@@ -372,6 +374,12 @@ class Tensor(Methods):
     def wait_to_read(self) -> None:
         """Compute it now. Only inside a block's `forward` can a tensor be waiting."""
         self._values()
+
+
+def own_names(thing: object) -> list[str]:
+    """For `__dir__`: without the Foreign names, which would break completion and debuggers."""
+    found = {name: inspect.getattr_static(thing, name, None) for name in object.__dir__(thing)}
+    return [name for name, value in found.items() if not isinstance(value, Foreign)]
 
 
 def _restore(
