@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from hypothesis import strategies as st
+from numpy.typing import DTypeLike
 
 from tinynet.core import rng
 from tinynet.core.op import Shape
@@ -73,7 +73,9 @@ def arrays(
     return in_layout(values, draw(st.sampled_from(layouts)))
 
 
-def tensors(shape: Any = None, dtype: DTypeLike = "float32", **values: Any) -> st.SearchStrategy[Tensor]:
+def tensors(
+    shape: Any = None, dtype: DTypeLike = "float32", **values: Any
+) -> st.SearchStrategy[Tensor]:
     """What `arrays` gives, as Tensors in each memory order that a Tensor can have."""
     return arrays(shape, dtype, layouts=TENSOR_LAYOUTS, **values).map(Tensor.wrap)
 
