@@ -17,6 +17,7 @@ from support import all_same, grads, noise, ready, run, same, values
 
 import tinynet
 from tinynet import autograd, gluon, init, kernels, nd, nn
+from tinynet.core import ops
 from tinynet.core.storage import all_pending
 from tinynet.core.tape import state
 from tinynet.plans import notebook, tree
@@ -213,6 +214,18 @@ def test_statistics_move_once_and_in_order_even_if_nothing_reads_the_output():
     with autograd.train_mode():
         hybridized(lambda x: [norm(x).shape, norm(3 * x).shape])(nd.ones((2, 1)))
     same(norm.running_mean.data(), [0.39])
+
+
+@both_paths
+def test_statistics_that_are_views():
+    table, one = nd.zeros((2, 2)), nd.ones(2)
+
+    def forward(x):
+        running = table.reshape(4)[::2], table[:, 1]
+        return ops.batch_norm_training(x, one, one, *running, axis=1, epsilon=0.1, momentum=0.5)
+
+    hybridized(forward)(nd.array([[0, 2], [2, 6]]))
+    same(table, [[0.5, 0.5], [2, 2]])
 
 
 @both_paths

@@ -12,7 +12,7 @@ from tinynet.core import ops
 from tinynet.core.graph import Step, Value
 from tinynet.core.op import Op, Settings, Spec
 from tinynet.core.storage import Storage, all_pending
-from tinynet.core.tape import state
+from tinynet.core.tape import Mode, state
 from tinynet.plans import tree
 from tinynet.plans.plan import Input, Plan, WrongValue
 from tinynet.plans.tree import Noted
@@ -81,6 +81,11 @@ class Notebook:
     def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         if op is ops.index and self._picks_at_once(inputs):
             return run(op, inputs, settings)
+        for position in op.updates:
+            if not inputs[position]._steady:  # a plan overwrites only whole inputs in C order
+                self.flush()
+                with Mode(trace=None):
+                    return run(op, inputs, settings)
         with self.lock:
             storage, known, key = self.storage, self.inputs, [op, state.recording]
             for x in inputs:
