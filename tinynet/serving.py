@@ -96,7 +96,7 @@ def _batch_size(shape: Shape) -> int:
 
 
 def _as_array(x: Tensor | np.ndarray, spec: Spec) -> np.ndarray:
-    if type(x) is np.ndarray and x.dtype is spec.dtype and x.flags.c_contiguous and x.flags.aligned:
+    if type(x) is np.ndarray and x.dtype == spec.dtype and x.flags.carray:
         return x
     if isinstance(x, Tensor) and state.recording and x.requires_grad:
         raise MXNetError(

@@ -339,6 +339,20 @@ def test_one_thread_predicts_while_another_trains():
     same(net(x), op_by_op(net)(x), 1e-4)
 
 
+def test_threads_meet_new_graphs_together_while_plans_are_dropped(planned, monkeypatch):
+    monkeypatch.setattr(tree, "STEPS_KEPT", 100)
+    block, interval = hybridized(lambda x: (x * x + 1).sum()), sys.getswitchinterval()
+    inputs = [nd.ones(n) for n in range(1, 100) for _ in range(4)]
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(lambda x: run(block, x), inputs))
+    finally:
+        sys.setswitchinterval(interval)
+    for x, result in zip(inputs, results):
+        all_same(result, [[2 * len(x)], 2 * x])
+
+
 def test_threads_that_make_the_first_call_get_one_set_of_weights():
     class Slow(init.Normal):
         def __call__(self, name, array):

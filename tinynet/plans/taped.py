@@ -75,9 +75,8 @@ class PlanNode(Node):
     def _check_changes(self, versions: list[int], route: Route) -> None:
         count = len(self.parents)
         positions = [*self.routes.used, *range(count, count + len(self.outputs))]
-        if not route.keeps.isdisjoint(
-            compress(positions, map(operator.ne, versions, self.versions))
-        ):
+        changed = compress(positions, map(operator.ne, versions, self.versions))
+        if not route.keeps.isdisjoint(changed):
             self.refuse_changed()
 
     def _by_program(self, heads: list[Tensor | None], route: Route) -> list[Tensor | None] | None:

@@ -6,7 +6,7 @@ hashed or compared. The tree holds only the paths to the plans that were used mo
 
 import itertools
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -25,18 +25,9 @@ class Noted(Value):
     """The result of an op, or with no op a graph's input, after one sequence of earlier ones."""
 
     __slots__ = (
-        "before",
-        "inputs",
-        "key",
-        "link",
-        "needs_care",
-        "next",
-        "op",
-        "ops",
-        "plans",
-        "recorded",
-        "settings",
-    )
+        "before", "inputs", "key", "length", "link", "needs_care", "next", "op", "plans",
+        "recorded", "settings",
+    )  # fmt: skip
     op: Op | None
     inputs: tuple[Noted, ...]
     settings: Settings
@@ -49,14 +40,12 @@ class Noted(Value):
         self.link: Link | None = None
         self.next: dict[Hashable, Noted] = {}
         self.plans: dict[Hashable, Plan] = {}
-        if before:
-            before.next[key] = self
-        self.ops: int = before.ops if before else 0  # how many lie on the path
+        self.length: int = before.length if before else 0  # of the path, in ops
 
     def add_input(self, key: Hashable, x: Tensor) -> Noted:
         node = Noted(x.shape, x._data.dtype, self, key)
         node.link = x._link and NOTED
-        return node
+        return self.next.setdefault(key, node)
 
     def add_op(self, call: tuple[Any, ...], count: int, settings: Settings) -> Noted:
         """`call` is the op, whether the tape is running, `count` inputs, and then the settings.
@@ -66,19 +55,20 @@ class Noted(Value):
         op, recording, inputs = call[0], call[1], call[2 : 2 + count]
         shape, dtype = op.spec(*inputs, **settings)
         node = Noted(shape, dtype, self, call)
-        node.op, node.inputs, node.settings, node.ops = op, inputs, settings, self.ops + 1
-        node.needs_care = bool(op.updates) or node.ops >= MOST_OPS
+        node.op, node.inputs, node.settings = op, inputs, settings
+        node.length += 1
+        node.needs_care = bool(op.updates) or node.length >= MOST_OPS
         node.recorded = recording and any(x.link for x in inputs)
         if node.recorded and (op.rules or op.composite or op.expands) and dtype.kind == "f":
             node.link = NOTED
-        return node
+        return self.next.setdefault(call, node)  # last, so that no thread finds it half made
 
-    def path(self) -> list[Self]:
+    def path(self) -> list[Noted]:
         """The nodes that lead here, without the root."""
         nodes, node = [], self
         while node.before:
             nodes.append(node)
-            node = node.before  # type: ignore[assignment]
+            node = node.before
         return nodes[::-1]
 
     def prune(self) -> None:
