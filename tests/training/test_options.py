@@ -166,6 +166,15 @@ def test_clipping_bounds_the_norm_of_the_mean_gradient():
     assert moved(1.01 * np.linalg.norm(free)).tolist() == free.tolist()
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [("float32", 1e25), ("float16", 500)])
+def test_clipping_holds_where_the_squares_overflow(dtype, scale):
+    net = nn.Dense(1, use_bias=False, in_units=4, dtype=dtype)
+    net.initialize("zeros")
+    data = np.full((1, 4), scale, dtype), np.zeros(1)
+    fit(net, data, lambda out, y: out, "sgd", {"learning_rate": 1}, clip_norm=1)
+    np.testing.assert_allclose(weights(net), [-0.5] * 4, rtol=1e-3)
+
+
 def test_the_cosine_spans_all_the_steps():
     by_hand = {"lr_scheduler": tinynet.lr_scheduler.CosineScheduler(3 * 6, 0.05)}
     named = {"optimizer_params": {"learning_rate": 0.05}, "schedule": "cosine"}

@@ -32,7 +32,7 @@ def _title(layer: Any) -> str:
     return f"{type(layer).__name__}({layer.window.describe()})"
 
 
-def _number(value: float | np.ndarray) -> str:
+def _number(value: Any) -> str:
     return f"{value + 0:.0f}" if 10 <= abs(value) < 1e4 else f"{round(float(value), 2) + 0:.2g}"
 
 

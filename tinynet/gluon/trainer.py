@@ -93,17 +93,19 @@ class Trainer:
             raise ValueError(f"batch_size must be above 0, got {batch_size!r}")
         if self._replicas:
             self._replicas.require_summed()
-        self._update(self._fresh(ignore_stale_grad), float(batch_size))
+        self._update(float(batch_size), *self._fresh(ignore_stale_grad))
         if self._replicas:
             self._replicas.updated()
 
-    def _fresh(self, ignore_stale_grad: bool) -> list[tuple[Slot, Tensor, Leaf]]:
-        """Each parameter that has a new gradient."""
-        found = []
+    def _fresh(self, ignore_stale_grad: bool) -> tuple[list[Slot], list[Tensor], list[Leaf]]:
+        """The slot, the tensor and the tape's leaf of each parameter that has a new gradient."""
+        slots, tensors, leaves = [], [], []
         for slot in self._slots:
             tensor = slot.param._tensor
-            if tensor is not None and (leaf := tensor._leaf) and leaf.fresh:
-                found.append((slot, tensor, leaf))
+            if tensor is not None and (leaf := tensor._leaf) is not None and leaf.fresh:
+                slots.append(slot)
+                tensors.append(tensor)
+                leaves.append(leaf)
             elif slot.param._grad_req != "null" and not ignore_stale_grad:
                 raise UserWarning(
                     f"{slot.param.name} has had no backward pass since the last step. Compute the "
@@ -111,9 +113,11 @@ class Trainer:
                     "If the net never uses it, set its grad_req to 'null'; if only in some passes, "
                     "give step ignore_stale_grad=True"
                 )
-        return found
+        return slots, tensors, leaves
 
-    def _update(self, fresh: list[tuple[Slot, Tensor, Leaf]], batch_size: float) -> None:
+    def _update(
+        self, batch_size: float, slots: list[Slot], tensors: list[Tensor], leaves: list[Leaf]
+    ) -> None:
         """This loop runs for every parameter at every step, so it does no more than it must."""
         optimizer = self.optimizer
         optimizer.num_update += 1
@@ -121,9 +125,10 @@ class Trainer:
         rate, decay = optimizer._step_size(), optimizer.wd
         shared = optimizer.rescale_grad / batch_size, optimizer.clip_gradient or math.inf
         groups, narrow = [], []
-        known: dict[object, np.ndarray] = {}  # most parameters have the same settings
-        with writing([tensor for _, tensor, _ in fresh]) as weights:
-            for (slot, _, leaf), weight in zip(fresh, weights):
+        known: dict[object, np.ndarray] = {}
+        latest = None  # most parameters have the same settings as the one before
+        with writing(tensors) as weights:
+            for slot, leaf, weight in zip(slots, leaves, weights):
                 param, grad, leaf.fresh = slot.param, leaf.grad._values(), False
                 if not param.lr_mult:  # not even its momentum may move it
                     continue
@@ -136,11 +141,12 @@ class Trainer:
                     grad = kernels.c_ordered(grad)
                 slot.count += 1
                 key = param.lr_mult, param.wd_mult, slot.count, weight.itemsize
-                settings = known.get(key)
-                if settings is None:
-                    own = optimizer.rule(slot.count)[2]
-                    numbers = rate * param.lr_mult, decay * param.wd_mult, *shared, *own
-                    settings = known[key] = np.array(numbers, weight.dtype)
+                if key != latest:
+                    if key not in known:
+                        own = optimizer.rule(slot.count)[2]
+                        numbers = rate * param.lr_mult, decay * param.wd_mult, *shared, *own
+                        known[key] = np.array(numbers, weight.dtype)
+                    latest, settings = key, known[key]
                 groups.append((weight, grad, *slot.state, settings))
             optimizers.apply_update(formula, groups)
             for slot in narrow:

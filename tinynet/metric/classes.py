@@ -194,7 +194,7 @@ class IoU(ClassRatio):
         return right, guessed + labelled - right
 
 
-@known_as("pcc")
+@register
 class MCC(ClassCounts):
     """Matthews' correlation of predicted and true classes, from -1 to 1. See `Accuracy`."""
 

@@ -12,6 +12,7 @@ from tinynet.core import rng
 from tinynet.gluon import Block, Trainer
 from tinynet.gluon.utils import clip_global_norm
 from tinynet.metric import EvalMetric
+from tinynet.tensor import Tensor
 from tinynet.training.average import Average, restore
 from tinynet.training.batches import Batches
 from tinynet.training.divergence import Guard
@@ -97,7 +98,7 @@ class Run:
         trainer.allreduce_grads()
         if self.clip_norm is not None:  # a larger divisor clips without a pass over the gradients
             params = [p for p in trainer._params if p.grad_req != "null" and p._tensor is not None]
-            norm = clip_global_norm([p.grad() for p in params if p.lr_mult], math.inf, False)
+            norm = _joint_norm([p.grad() for p in params if p.lr_mult])
             if math.isfinite(norm):
                 divisor = max(divisor, norm * trainer.optimizer.rescale_grad / self.clip_norm)
         trainer.update(divisor)
@@ -121,3 +122,11 @@ class Run:
             )
         elif self.average:
             restore(self.average.weights)
+
+
+def _joint_norm(grads: list[Tensor]) -> float:
+    """One NumPy call a gradient. Only squares that overflow need the slower, safe way."""
+    rows = [grad._values().ravel("K") for grad in grads]
+    squares = [np.einsum("i,i", x, x, dtype=np.promote_types(x.dtype, np.float32)) for x in rows]
+    norm = math.sqrt(sum(map(float, squares)))
+    return norm if math.isfinite(norm) else clip_global_norm(grads, math.inf, False)
