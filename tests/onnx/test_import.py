@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from onnx import numpy_helper, parser
 from onnx.backend.test.loader import load_model_tests
+from onnx_support import judge
 from support import all_same, grads, noise, same
 
 from tinynet import Tensor, autograd, gluon, kernels, nd, nn
@@ -225,6 +226,43 @@ def test_shape_arithmetic_and_branches_need_no_values(load, file):
     x = noise(4, 2, 3)
     net.export_onnx(file, x[:1])
     same(load_onnx(file)(x), -x.flatten())
+
+
+GROUPS = """g = Reshape(x, groups)  n = InstanceNormalization(g, {}, zeros)
+s = Shape(x)  y = Reshape(n, s)"""
+
+
+@pytest.mark.parametrize(
+    ("body", "layers"),
+    [
+        ("s = Sigmoid(x)  y = Mul(s, x)", ["swish0"]),
+        ("s = HardSigmoid <alpha = 0.16666667> (x)  y = Mul(x, s)", ["hardswish0"]),
+        ("s = HardSigmoid(x)  y = Mul(x, s)", ["hardsigmoid0", "mul0"]),
+        ("p = Pad(x, ends)  y = Conv <pads = [1, 0]> (p, w)", ["conv0"]),
+        ("p = Pad(x, ends, one)  y = Conv(p, w)", ["pad0", "conv0"]),
+        ('p = Pad(x, ends)  y = Conv <auto_pad = "SAME_UPPER"> (p, w)', ["pad0", "conv0"]),
+        (GROUPS.format("ones"), ["groupnormalization0"]),
+        (GROUPS.format("zeros"), ["reshape0", "instancenormalization0", "reshape1"]),
+        ("c = CastLike(one, x)  y = Add(x, c)", ["add0"]),
+        (
+            "t = Less(x, one)  c = CastLike(x, t)  y = Cast <to = 1> (c)",
+            ["cast0", "cast1"],
+        ),
+    ],
+)
+def test_what_exporters_take_apart_is_put_together(load, file, body, layers):
+    net = load(
+        f"(float[N, 4, 6] x) => (float[] y) {{ {body} }}",
+        ends=[0, 0, 1, 0, 0, 2],
+        w=floats(2, 4, 3),
+        one=np.float32(1),
+        groups=[0, 2, -1],
+        ones=np.ones(2, "f"),
+        zeros=np.zeros(2, "f"),
+    )
+    x = floats(3, 4, 6)
+    same(net(x), judge(file)(x)[0])
+    assert [name for name, _ in net._child_blocks()] == layers
 
 
 # Each takes (batch, 4, 6), and has its batch size written into its constants.

@@ -11,10 +11,11 @@ from tinynet.gluon.parameter import Parameter
 from tinynet.onnx.reading.graph import Graph, Node
 from tinynet.onnx.reading.net import OnnxNet
 from tinynet.onnx.reading.operators import OPERATORS
+from tinynet.onnx.reading.rewrites import rewritten
 from tinynet.onnx.reading.steps import OnnxLayer, Step, Values
 from tinynet.tensor import Tensor
 
-MEASURES = {"Shape", "Size"}  # their results do not depend on their input's values
+MEASURED = {"Shape": 0, "Size": 0, "CastLike": 1}  # the input whose values each does not read
 WEIGHTS = {"weight", "recurrence", "bias", "gamma", "beta", "slope"}  # as the operators call them
 STATISTICS = "running_mean", "running_var", "moving_mean", "moving_variance"
 SCALINGS, MOST_COLOURS = {"Add", "Sub", "Mul", "Div"}, 4
@@ -45,7 +46,7 @@ class Assembly:
             self.stored[node.outputs[0]] = self.stored[node.inputs[0]]
             self.origins[node.outputs[0]] = self.origins[node.inputs[0]]
             return
-        self._add_step(self._with_weights_apart(self._plainer(node)))
+        self._add_step(self._with_weights_apart(node))
 
     def _add_step(self, node: Node) -> None:
         name = f"{node.kind.lower()}{self.counts[node.kind]}"
@@ -55,7 +56,7 @@ class Assembly:
         known = frozenset(n for n, slot in enumerate(slots) if slot in OPERATORS[node.kind].known)
         reads, has_weights = {*inputs, *dict(node.guards)} - {""}, len(slots) < len(node.inputs)
         wiring = name, node.kind, inputs, node.outputs, known, node.guards
-        if has_weights or (reads & self.varying and node.kind not in MEASURES):
+        if has_weights or not self.varying.isdisjoint(_sources(node)):
             self.varying.update(node.outputs)
             self.learnt.update(node.outputs if has_weights or reads & self.learnt else ())
             self.layers[name] = layer
@@ -68,15 +69,6 @@ class Assembly:
             values = Values(self._tensors(reads))
             step.run(layer, step.arguments(values), values)
             self.stored |= {y: values[y].asnumpy() for y in node.outputs if y in values}
-
-    def _plainer(self, node: Node) -> Node:
-        """PyTorch writes some reshapes as a Gather of every cell, whose indices fix the batch."""
-        if node.kind == "Gather" and node.inputs[-1] in self.stored:
-            cells, length = self.stored[node.inputs[-1]], self.graph.lengths.get(node.inputs[0])
-            if cells.size == length and (cells.ravel() == np.arange(length)).all():
-                self.stored[shape := f"{node.outputs[0]} shape"] = np.array(cells.shape, np.int64)
-                return node._replace(kind="Reshape", inputs=(node.inputs[0], shape), attributes={})
-        return node
 
     def _with_weights_apart(self, node: Node) -> Node:
         """A weight that is joined to a batch, as a class token is, must be able to grow with it."""
@@ -116,7 +108,11 @@ class Assembly:
     def _is_weight(self, node: Node, slot: int) -> bool:
         """ONNX does not say which arrays are learnt, so this goes by how each is used."""
         name, role = node.inputs[slot], OPERATORS[node.kind].input_name(slot)
-        if name not in self.origins or node.kind in MEASURES or slot in OPERATORS[node.kind].known:
+        if (
+            name not in self.origins
+            or slot == MEASURED.get(node.kind)
+            or slot in OPERATORS[node.kind].known
+        ):
             return False
         array = self.stored[name]
         if array.dtype.kind != "f" or not array.size or not np.isfinite(array).all():
@@ -158,10 +154,17 @@ class Assembly:
 
 
 def assemble(graph: Graph) -> OnnxNet:
+    graph.nodes = rewritten(graph)
     assembly = Assembly(graph)
     for node in graph.nodes:
         assembly.add(node)
     return assembly.net()
+
+
+def _sources(node: Node) -> list[str]:
+    """The names of the values on which the node's own depend."""
+    inputs = [x for slot, x in enumerate(node.inputs) if slot != MEASURED.get(node.kind)]
+    return [*inputs, *dict(node.guards)]
 
 
 def _settings(nodes: Sequence[Node]) -> set[str]:
@@ -169,8 +172,8 @@ def _settings(nodes: Sequence[Node]) -> set[str]:
     found: set[str] = set()
     for node in reversed(nodes):
         found.update(x for slot, x in enumerate(node.inputs) if slot in OPERATORS[node.kind].known)
-        if node.kind not in MEASURES and not found.isdisjoint(filter(None, node.outputs)):
-            found.update(node.inputs)
+        if not found.isdisjoint(filter(None, node.outputs)):
+            found.update(_sources(node))
     return found
 
 

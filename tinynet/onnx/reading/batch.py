@@ -153,7 +153,8 @@ class Trial:
     def _try(self, step: Step, growth: Growth) -> None:
         arguments = grown(step.arguments(self.large), growth, self.fixed, 2 * self.fixed)
         step.run(self.net, arguments, self.large, hooks=False)
-        inherited = [self.places[name].outer for name in step.inputs if name in self.places]
+        inputs = step.inputs[:1] if step.kind == "CastLike" else step.inputs
+        inherited = [self.places[name].outer for name in inputs if name in self.places]
         for name in step.outputs:
             if inherited and not step.arithmetic and name in self.small:
                 small, large = self.small[name].asnumpy(), self.large[name].asnumpy()

@@ -36,7 +36,7 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     initializers: dict[str, np.ndarray] = field(default_factory=dict)
     constants: dict[str, np.ndarray] = field(default_factory=dict)
-    lengths: dict[str, int] = field(default_factory=dict)  # of the vectors that it describes
+    shapes: dict[str, list[int]] = field(default_factory=dict)  # where known; an open size is 0
     lacking: list[str] = field(default_factory=list)
 
 
@@ -63,8 +63,7 @@ def read(path: PathLike) -> Graph:
     graph.inputs = [_port(graph, x) for x in given]
     graph.outputs = [_port(graph, y) for y in model.graph.output]
     for info in model.graph.value_info:
-        if len(sizes := info.type.tensor_type.shape.dim) == 1:
-            graph.lengths[info.name] = sizes[0].dim_value
+        graph.shapes[info.name] = [n.dim_value for n in info.type.tensor_type.shape.dim]
     graph.lacking += _lacking(graph)
     if graph.lacking:
         raise ValueError(f"tinynet lacks {'; '.join(dict.fromkeys(graph.lacking))}")

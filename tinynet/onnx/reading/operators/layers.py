@@ -5,6 +5,7 @@ from typing import Literal
 
 from tinynet import nd
 from tinynet.core import ops
+from tinynet.core.errors import ShapeError
 from tinynet.core.op import Shape
 from tinynet.np import products
 from tinynet.onnx.reading.operators.arrays import pad, shaped
@@ -82,25 +83,28 @@ def batch_norm(
 
 @operator("InstanceNormalization")
 def instance_norm(x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float = 1e-5) -> Tensor:
-    y = ops.standardize(x, axes=tuple(range(2, x.ndim)), epsilon=epsilon)
-    return y * _per_channel(gamma, x) + _per_channel(beta, x)
+    return group_norm(x, gamma, beta, num_groups=x.shape[1], epsilon=epsilon)
 
 
 # `stash_type` is the precision of the statistics, which tinynet chooses itself.
 @operator("GroupNormalization")
 def group_norm(
     x: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
     *,
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    groups = shaped(x, len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
-    y = ops.standardize(groups, axes=tuple(range(2, groups.ndim)), epsilon=epsilon)
-    y = y if gamma.size == num_groups else shaped(y, *x.shape)  # per group, before opset 21
-    return shaped(y * _per_channel(gamma, y) + _per_channel(beta, y), *x.shape)
+    channels = x.shape[1]
+    if channels % num_groups:
+        raise ShapeError(f"{num_groups} groups must divide the channels of shape {x.shape}")
+    if gamma is None or beta is None:
+        gamma, beta = (Tensor([cell] * channels, x.dtype) for cell in (1, 0))
+    elif gamma.size == num_groups < channels:  # as it was before opset 21
+        gamma, beta = (vector.repeat(channels // num_groups) for vector in (gamma, beta))
+    return ops.group_norm(x, gamma, beta, axis=1, groups=num_groups, epsilon=epsilon)
 
 
 @operator("LayerNormalization")
