@@ -9,6 +9,7 @@ Accuracies are on 1,000 other pictures, of the test set.
 """
 
 import copy
+import math
 import os
 import runpy
 import tempfile
@@ -91,9 +92,10 @@ def fit_in_torch(head, train, validation):
     (x, y), losses = train, []
     torch.nn.init.normal_(head.weight, std=0.01)
     optimizer = torch.optim.Adam(head.parameters(), job.HEAD_RATE, fused=True)
-    steps = job.HEAD_EPOCHS * -(-len(x) // job.BATCH)
+    epochs = job.head_epochs(len(x))
+    steps = epochs * math.ceil(len(x) / job.BATCH)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for epoch in range(job.HEAD_EPOCHS):
+    for epoch in range(epochs):
         for batch in torch.randperm(len(x)).split(job.BATCH):
             optimizer.zero_grad()
             cross_entropy(head(x[batch]), y[batch]).backward()
@@ -126,7 +128,7 @@ if __name__ == "__main__":
         for name in args.names:
             runners = harness.OURS, *THEIRS
             figures = harness.take_turns(args, {runner: [name] for runner in runners})[name]
-            times = {runner: [time for time, _ in found] for runner, found in figures.items()}
+            times = {runner: [took for took, _ in found] for runner, found in figures.items()}
             row = harness.versus(name, times, THEIRS)
             row["our accuracy"], row["their accuracy"] = (figures[r][0][1] for r in runners[:2])
             if not args.no_scratch:

@@ -15,13 +15,18 @@ from tinynet.gluon.data.vision import ImageFolderDataset, transforms
 from tinynet.gluon.model_zoo import vision
 
 HELD_OUT, BATCH = 0.2, 32
-HEAD_EPOCHS, HEAD_RATE, PATIENCE = 30, 3e-3, 10
+HEAD_RATE, PATIENCE = 1e-3, 10
 TUNING_RATE, SCRATCH_RATE, SCRATCH_EPOCHS = 2e-4, 2e-3, 20
 
 
 def decoded_side(preprocessing):
     """Large photos are shrunk to this as they are decoded, which is quicker than resizing them."""
     return int(preprocessing.size / preprocessing.crop)
+
+
+def head_epochs(examples):
+    """Few pictures need more epochs, to make enough steps."""
+    return max(15, 750 * BATCH // max(examples, BATCH))
 
 
 def make_net(args, classes):
@@ -48,7 +53,7 @@ def train_head(net, pictures, held_out, args):
     train, validation = features(pictures, args.mirror), features(held_out, False)
     options = {"batch_size": BATCH, "validation": validation, "early_stopping": PATIENCE}
     options |= {"optimizer_params": {"learning_rate": HEAD_RATE}, "schedule": "cosine"}
-    tinynet.fit(net.output, train, epochs=HEAD_EPOCHS, progress=False, **options)
+    tinynet.fit(net.output, train, epochs=head_epochs(len(train[0])), progress=False, **options)
     return net.output(validation[0])
 
 
