@@ -184,7 +184,8 @@ def test_which_arrays_train(load):
     net = load(
         """(float[N, 3, 2] x) => (float[] y) {
             a = Sub(x, mean)  b = MatMul(a, tied)  c = MatMul(b, tied)  d = Mul(c, ones)
-            e = Mul(d, ones)  f = Add(e, mask)  g = Mul(f, half)  y = Resize(g, , scales)
+            e = Mul(d, ones)  f = Add(e, mask)  g = Mul(f, half)
+            h = Div(g, ones)  y = Resize(h, , scales)
         }""",
         mean=floats(3, 1),
         tied=floats(2, 2),

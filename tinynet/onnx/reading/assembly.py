@@ -127,6 +127,8 @@ class Assembly:
             or any(s in name for s in STATISTICS)
         ):
             return False
+        if (node.kind, slot) == ("Div", 1):
+            return False  # a count or a deviation
         if (
             array.size <= MOST_COLOURS
             and node.kind in SCALINGS

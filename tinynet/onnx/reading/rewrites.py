@@ -80,9 +80,10 @@ def _group_norm(node: Node, context: Context) -> Node | None:
     is_plain = (gamma == 1).all() and (beta == 0).all()
     if not is_plain or context.stored(grouping).tolist() != [0, gamma.size, -1]:
         return None
-    back, sizes = context.maker(node.inputs[1]), context.stored(node.inputs[1])
-    is_xs_shape = back[:2] == ("Shape", (x,)) and not back.attributes
-    if not is_xs_shape and (sizes.ndim != 1 or sizes.tolist() != context.graph.shapes.get(x)):
+    back, shapes = context.maker(node.inputs[1]), context.graph.shapes
+    is_measured = back[:2] == ("Shape", (x,)) and not back.attributes
+    is_stated = x in shapes and shapes[x] == shapes.get(node.outputs[0]) and all(shapes[x][1:])
+    if not (is_measured or is_stated):
         return None
     how = norm.attributes | {"num_groups": gamma.size}
     return node._replace(kind="GroupNormalization", inputs=(x,), attributes=how)
