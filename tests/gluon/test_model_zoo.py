@@ -94,7 +94,7 @@ def test_a_folder_gives_the_weights_and_the_preprocessing(source, tmp_path):
     same(net(x), source(x))
     picture = np.zeros((64, 96, 3), np.uint8)
     picture[16:48, 32:64] = 255  # just what a crop of a half keeps
-    same(net.preprocessing.transform()(picture), np.full((3, 32, 32), 2))
+    same(net.preprocessing(picture), np.full((3, 32, 32), 2))
     assert net.preprocessing.transform(augment=True)(picture).shape == (3, 32, 32)
 
 

@@ -178,6 +178,8 @@ def test_a_part_is_frozen_and_the_head_replaced(cnn):
     assert len(grads(net)) == 2
     with pytest.raises(ValueError, match=r"no layer 'fc'\. Its last are .*gemm0"):
         net.up_to("fc")
+    with pytest.raises(TypeError, match=r"net\.up_to"):
+        net[:-1]
 
 
 def test_which_arrays_train(load):

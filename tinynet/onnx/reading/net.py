@@ -1,6 +1,7 @@
 """The Block that runs an imported graph."""
 
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -51,6 +52,12 @@ class OnnxNet(Block):
                 )
         last = ", ".join(list(layers)[-5:])
         raise ValueError(f"{self.name} has no layer {layer!r}. Its last are {last}: see summary()")
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            "an imported net's layers go by the names that summary() shows. "
+            'Write net.gemm0 for one, or net.up_to("relu3") for the part that ends there'
+        )
 
     def cast(self, dtype: DTypeLike) -> None:
         super().cast(dtype)

@@ -81,7 +81,7 @@ def _group_norm(node: Node, context: Context) -> Node | None:
     if not is_plain or context.stored(grouping).tolist() != [0, gamma.size, -1]:
         return None
     back, shapes = context.maker(node.inputs[1]), context.graph.shapes
-    is_measured = back[:2] == ("Shape", (x,)) and not back.attributes
+    is_measured = back[:2] == ("Shape", (x,)) and back.attributes in ({}, {"start": 0})
     is_stated = x in shapes and shapes[x] == shapes.get(node.outputs[0]) and all(shapes[x][1:])
     if not (is_measured or is_stated):
         return None

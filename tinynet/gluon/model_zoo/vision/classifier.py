@@ -18,7 +18,7 @@ class Preprocessing:
     `interpolation` as in `transforms.Resize`. Colours from 0 to 1 become (x - mean) / std.
 
     >>> import numpy as np
-    >>> Preprocessing(size=64).transform()(np.zeros((300, 400, 3), np.uint8)).shape
+    >>> Preprocessing(size=64)(np.zeros((300, 400, 3), np.uint8)).shape
     (3, 64, 64)
     """
 
@@ -28,8 +28,12 @@ class Preprocessing:
     std: Sequence[float] = (0.229, 0.224, 0.225)
     interpolation: int = 1
 
+    def __call__(self, picture: Tensor) -> Tensor:
+        """One picture, or a batch, prepared for prediction."""
+        return self.transform()(picture)
+
     def transform(self, augment: bool = False) -> transforms.Compose:
-        """From (height, width, 3) pixels to (3, size, size). `augment` crops and flips at random."""
+        """From (height, width, 3) to (3, size, size). `augment` crops and flips at random."""
         how: dict[str, Any] = {"interpolation": self.interpolation, "antialias": True}
         steps: list[Block]
         if augment:

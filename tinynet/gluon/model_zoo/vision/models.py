@@ -58,8 +58,8 @@ def get_model(
         )
     if pretrained not in (True, False) or (root is not None and not pretrained):
         raise ValueError(
-            "to read pretrained weights from a folder, pass both pretrained=True and root=folder; "
-            f"got pretrained={pretrained!r} and root={root!r}"
+            f"got pretrained={pretrained!r} and root={root!r}. Give the number of classes as "
+            "classes=n. To read the weights from a folder, pass pretrained=True and root=folder"
         )
     if pretrained and name not in REPOSITORIES:
         nearest = "resnet18" if name.startswith(("resnet18", "resnet34", "vgg")) else "resnet50"
