@@ -13,9 +13,9 @@ from hypothesis import given
 from onnx import numpy_helper, parser
 from onnx.backend.test.loader import load_model_tests
 from onnx_support import judge
-from support import all_same, grads, noise, same
+from support import all_same, grads, noise, run, same
 
-from tinynet import Tensor, autograd, gluon, kernels, nd, nn
+from tinynet import Tensor, autograd, gluon, init, kernels, nd, nn
 from tinynet.core.errors import ShapeError
 from tinynet.onnx import load_onnx
 from tinynet.onnx.reading.operators import OPERATORS
@@ -305,6 +305,21 @@ def test_a_fixed_batch_size_is_freed(file, name, fixed):
     same(net(x[:3]), wanted[:3])
     net.export_onnx(file, x)  # which a loop over the batch would not allow
     same(load_onnx(file)(x), wanted)
+
+
+def test_freeing_the_batch_leaves_a_new_head_waiting_for_its_input(load):
+    net = load("(float[1, 2] x) => (float[] y) { y = MatMul(x, w) }", w=floats(2, 2))
+    net.matmul0 = nn.Dense(3)
+    assert net.summary((4, 2)).trainable == 9
+    net.initialize(init.One())
+    same(net(nd.ones((4, 2))), np.full((4, 3), 2))
+
+
+def test_computed_exponents_and_bounds_get_gradients(load):
+    net = load("(float[N] x, float p) => (float[] y) { a = Pow(x, p)  y = Clip(a, p) }")
+    y, _, dp = run(net, [1, 3], 2)
+    same(y, [2, 9])
+    same(dp, 1 + 9 * np.log(3))
 
 
 def test_a_net_that_cannot_be_freed_runs_batch_by_batch(load):

@@ -36,7 +36,6 @@ class Assembly:
         self.defined = {"", *self.stored, *self.varying}
         self.tied: dict[str, Parameter] = {}
         self.steps: list[Step] = []
-        self.layers: dict[str, Block] = {}
         self.counts: Counter[str] = Counter()
 
     def add(self, node: Node) -> None:
@@ -55,19 +54,16 @@ class Assembly:
         inputs = tuple(node.inputs[slot] for slot in slots)
         known = frozenset(n for n, slot in enumerate(slots) if slot in OPERATORS[node.kind].known)
         reads, has_weights = {*inputs, *dict(node.guards)} - {""}, len(slots) < len(node.inputs)
-        wiring = name, node.kind, inputs, node.outputs, known, node.guards
-        if has_weights or not self.varying.isdisjoint(_sources(node)):
+        varies = has_weights or not self.varying.isdisjoint(_sources(node))
+        step = Step(name, node.kind, inputs, node.outputs, known, node.guards, layer, not varies)
+        if varies:
             self.varying.update(node.outputs)
             self.learnt.update(node.outputs if has_weights or reads & self.learnt else ())
-            self.layers[name] = layer
-            self.steps.append(Step(*wiring))
-            return
-        step = Step(*wiring, arithmetic=layer)
-        if node.guards or not reads <= self.stored.keys():
+        if varies or node.guards or not reads <= self.stored.keys():
             self.steps.append(step)
         else:
             values = Values(self._tensors(reads))
-            step.run(layer, step.arguments(values), values)
+            step.run(layer.forward, step.arguments(values), values)
             self.stored |= {y: values[y].asnumpy() for y in node.outputs if y in values}
 
     def _with_weights_apart(self, node: Node) -> Node:
@@ -107,34 +103,20 @@ class Assembly:
 
     def _is_weight(self, node: Node, slot: int) -> bool:
         """ONNX does not say which arrays are learnt, so this goes by how each is used."""
-        name, role = node.inputs[slot], OPERATORS[node.kind].input_name(slot)
-        if (
-            name not in self.origins
-            or slot == MEASURED.get(node.kind)
-            or slot in OPERATORS[node.kind].known
-        ):
+        name, operator = node.inputs[slot], OPERATORS[node.kind]
+        if name not in self.origins or slot in (*operator.known, MEASURED.get(node.kind)):
             return False
-        array = self.stored[name]
+        array, role = self.stored[name], operator.input_name(slot)
         if array.dtype.kind != "f" or not array.size or not np.isfinite(array).all():
             return False
-        if node.kind == "BatchNormalization" and array.min() == array.max():
-            return False  # Keras's LayerNormalization, which scales and shifts in later nodes
         if role in WEIGHTS:
-            return True
-        if (
-            name in self.settings
-            or role.startswith("initial")
-            or any(s in name for s in STATISTICS)
-        ):
+            # Keras's LayerNormalization has a BatchNormalization that neither scales nor shifts.
+            return node.kind != "BatchNormalization" or array.min() < array.max()
+        is_setting = name in self.settings or role.startswith("initial")
+        is_statistic = (node.kind, slot) == ("Div", 1) or any(s in name for s in STATISTICS)
+        scales_input = node.kind in SCALINGS and self.learnt.isdisjoint(node.inputs)
+        if is_setting or is_statistic or (scales_input and array.size <= MOST_COLOURS):
             return False
-        if (node.kind, slot) == ("Div", 1):
-            return False  # a count or a deviation
-        if (
-            array.size <= MOST_COLOURS
-            and node.kind in SCALINGS
-            and self.learnt.isdisjoint(node.inputs)
-        ):
-            return False  # the input's own mean or deviation
         return array.size > 1 or (node.kind == "Add" and array.shape == (1,))
 
     def _parameter(self, stored_as: str, name: str) -> Parameter:
@@ -152,7 +134,8 @@ class Assembly:
         outputs = [y.name for y in self.graph.outputs]
         self._require_defined(outputs)
         constants = self._tensors({name for step in self.steps for name in step.reads} | {*outputs})
-        return OnnxNet(self.graph.inputs, self.graph.outputs, self.steps, self.layers, constants)
+        layers = {step.name: step.layer for step in self.steps}
+        return OnnxNet(self.graph.inputs, self.graph.outputs, self.steps, layers, constants)
 
 
 def assemble(graph: Graph) -> OnnxNet:

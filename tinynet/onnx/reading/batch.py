@@ -18,7 +18,6 @@ from tinynet import kernels
 from tinynet.core import ops
 from tinynet.core.op import Shape
 from tinynet.core.tape import Mode
-from tinynet.gluon.block import Block
 from tinynet.onnx.reading.steps import Argument, Program, Step, Values
 from tinynet.tensor import Tensor
 
@@ -50,7 +49,6 @@ def grown(arguments: list[Argument], growth: Growth, fixed: int, batch: int) -> 
 
 
 def find_growth(
-    net: Block,
     program: Program,
     constants: Mapping[str, Tensor],
     inputs: Mapping[str, Tensor],
@@ -58,7 +56,7 @@ def find_growth(
     fixed: int,
 ) -> dict[Step, Growth] | None:
     """What must grow in each step, or None if that does not give the file's results."""
-    trial, source = Trial(net, constants, fixed), np.random.default_rng(0)
+    trial, source = Trial(constants, fixed), np.random.default_rng(0)
     with Mode(trace=None, recording=False, training=False), kernels.force("reference"):
         for name, x in inputs.items():
             shape = (2 * fixed, *x.shape[1:]) if name in batched else x.shape
@@ -97,8 +95,8 @@ def _search(trial: Trial, program: Program) -> dict[Step, Growth] | None:
 class Trial:
     """The two runs, so far."""
 
-    def __init__(self, net: Block, constants: Mapping[str, Tensor], fixed: int) -> None:
-        self.net, self.fixed = net, fixed
+    def __init__(self, constants: Mapping[str, Tensor], fixed: int) -> None:
+        self.fixed = fixed
         self.small, self.large = Values(constants), Values(constants)
         self.places: dict[str, Place] = {}
         self.growth: dict[Step, Growth] = {}
@@ -115,7 +113,7 @@ class Trial:
 
     def lead(self, step: Step) -> list[int]:
         """Take the step in the smaller run. Returns the axes that may now hold the batch."""
-        step.run(self.net, step.arguments(self.small), self.small, hooks=False)
+        step.run(step.layer.forward, step.arguments(self.small), self.small)
         if not (source := self._source(step)):
             return [0]
         place, before, after = self.places[source], self.small[source], self.small[step.outputs[0]]
@@ -152,11 +150,11 @@ class Trial:
 
     def _try(self, step: Step, growth: Growth) -> None:
         arguments = grown(step.arguments(self.large), growth, self.fixed, 2 * self.fixed)
-        step.run(self.net, arguments, self.large, hooks=False)
+        step.run(step.layer.forward, arguments, self.large)
         inputs = step.inputs[:1] if step.kind == "CastLike" else step.inputs
         inherited = [self.places[name].outer for name in inputs if name in self.places]
         for name in step.outputs:
-            if inherited and not step.arithmetic and name in self.small:
+            if inherited and not step.is_arithmetic and name in self.small:
                 small, large = self.small[name].asnumpy(), self.large[name].asnumpy()
                 self.places[name] = _place(small, large, inherited)
 

@@ -35,7 +35,7 @@ class OnnxNet(Block):
         self._inputs, self._outputs, self._constants = tuple(inputs), tuple(outputs), constants
         self._program = needed(steps, outputs)
         for step, _ in self._program:
-            if not step.arithmetic:
+            if not step.is_arithmetic:
                 setattr(self, step.name, layers[step.name])
         firsts = [x.shape[0] if x.shape else None for x in inputs]
         self._fixed = firsts[0] if firsts else None  # the file's batch size, if it has one
@@ -118,14 +118,15 @@ class OnnxNet(Block):
                 if self._fixed and step in growth:
                     batch = len(given[self._batched[0]])
                     arguments = grown(arguments, growth[step], self._fixed, batch)
-                step.run(self, arguments, values)
+                layer = step.layer.forward if step.is_arithmetic else getattr(self, step.name)
+                step.run(layer, arguments, values)
             values.forget(finished)
         return [_as_output(port, values) for port in self._outputs]
 
     def _run_freed(self, given: dict[str, Tensor], fixed: int, batch: int) -> list[Tensor]:
         """Run any batch size: all at once, or else one batch after another."""
         if not self._growth:
-            found = find_growth(self, self._program, self._constants, given, self._batched, fixed)
+            found = find_growth(self._program, self._constants, given, self._batched, fixed)
             self._growth.append(found)
         if self._growth[0] is not None or batch == fixed:
             return self._run_steps(given, self._growth[0] or {})

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinynet.onnx.reading.graph import Graph, Node
+from tinynet.onnx.reading.operators import OPERATORS
 
 TRUTHS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
 TRUTHS |= {"And", "Or", "Xor", "Not"}
@@ -89,6 +90,18 @@ def _group_norm(node: Node, context: Context) -> Node | None:
     return node._replace(kind="GroupNormalization", inputs=(x,), attributes=how)
 
 
+def _with_numbers(node: Node, context: Context) -> Node | None:
+    """Stored bounds and exponents become attributes, by which the operator can pick its op."""
+    operator = OPERATORS[node.kind]
+    given = {
+        operator.input_name(n): context.stored(x) for n, x in enumerate(node.inputs) if n and x
+    }
+    if any(array.ndim or np.isnan(array) for array in given.values()):
+        return None
+    numbers = {name: array.item() for name, array in given.items()}
+    return node._replace(inputs=node.inputs[:1], attributes=node.attributes | numbers)
+
+
 def _cast_like_a_truth(node: Node, context: Context) -> Node | None:
     """Truth values are held as numbers, so their dtype would not tell."""
     like = context.maker(node.inputs[1])
@@ -102,6 +115,8 @@ REWRITES: dict[str, Callable[[Node, Context], Node | None]] = {
     "Mul": _gated_by_itself,
     "Conv": _padded_conv,
     "Reshape": _group_norm,
+    "Clip": _with_numbers,
+    "Pow": _with_numbers,
     "CastLike": _cast_like_a_truth,
 }
 

@@ -1,6 +1,6 @@
 """What an imported net is made of: a layer for each node, and the wiring between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from tinynet.onnx.reading.operators import OPERATORS
 from tinynet.tensor import Tensor
 
 type Argument = Tensor | list[int] | float | None
+type Layer = Callable[..., Tensor | Sequence[Tensor]]
 type Program = list[tuple[Step, set[str]]]
 type Guards = tuple[tuple[str, bool], ...]  # the conditions of the Ifs round a node, and each side
 
@@ -70,9 +71,9 @@ class Step:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     known: frozenset[int]  # the inputs that the layer takes as Python numbers
-    guards: Guards = ()
-    # Shape arithmetic is no layer of the net, and runs even in a trace that has no values.
-    arithmetic: Block | None = None
+    guards: Guards
+    layer: Block  # the file's own, even once the net has another in its place
+    is_arithmetic: bool  # on shapes: no part of the net's tree, and run even in a trace
 
     @property
     def reads(self) -> list[str]:
@@ -87,17 +88,14 @@ class Step:
             for n, name in enumerate(self.inputs)
         ]
 
-    def run(
-        self, net: Block, arguments: Sequence[Argument], values: Values, hooks: bool = True
-    ) -> None:
+    def run(self, layer: Layer, arguments: Sequence[Argument], values: Values) -> None:
         """Add this step's outputs to `values`."""
-        if self.arithmetic:
+        if self.is_arithmetic:
             with Mode(trace=None, recording=False):
-                result = self.arithmetic.forward(*arguments)
+                result = layer(*arguments)
             values.settled.update(self.outputs)
         else:
-            layer = getattr(net, self.name)
-            result = (layer if hooks else layer.forward)(*arguments)
+            result = layer(*arguments)
         values.update(zip(self.outputs, [result] if isinstance(result, Tensor) else result))
 
 

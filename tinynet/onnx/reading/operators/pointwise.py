@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tinynet.core import ops
-from tinynet.onnx.reading.operators.table import Known, operator, single
+from tinynet.onnx.reading.operators.table import operator
 from tinynet.tensor import Tensor
 
 
@@ -74,11 +74,10 @@ operator("Shrink")(
 
 
 @operator("Pow")
-def power(x: Tensor, exponent: Known[float | list[float]]) -> Tensor:
-    cells = np.asarray(exponent)
-    if cells.size == 1 and cells.ndim <= x.ndim and cells.item() in (2, 3):
-        return x ** int(cells.item())  # as products, which are quicker
-    return ops.power(x, cells).astype(x.dtype, copy=False)
+def power(x: Tensor, exponent: Tensor | float) -> Tensor:
+    if not isinstance(exponent, Tensor) and exponent in (2, 3):
+        return x ** int(exponent)  # as products, which are quicker
+    return ops.power(x, exponent).astype(x.dtype, copy=False)
 
 
 @operator("Mod")
@@ -87,10 +86,9 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 
 @operator("Clip")
-def clip(x: Tensor, min: Known[float | None] = None, max: Known[float | None] = None) -> Tensor:
-    low, high = (None if bound is None else single(bound) for bound in (min, max))
-    y = ops.relu6(x) if (low, high) == (0, 6) else x.clip(low, high)
-    return y.astype(x.dtype, copy=False)
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    is_relu6 = isinstance(min, float) and isinstance(max, float) and (min, max) == (0, 6)
+    return (ops.relu6(x) if is_relu6 else x.clip(min, max)).astype(x.dtype, copy=False)
 
 
 @operator("HardSigmoid")
