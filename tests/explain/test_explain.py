@@ -103,6 +103,12 @@ def test_filters(channels, count, shape):
     assert len(found) == count and found[0].shape == (2, 2, *shape) and found[-1].max() == 1
 
 
+def test_filters_of_any_block_with_a_weight_like_a_convolutions():
+    block = nn.Block()
+    block.weight = conv(np.ones((2, 1, 3, 3))).weight
+    assert len(pictures(explain.filters(block))) == 2
+
+
 def test_feature_maps_are_the_layers_outputs(net):
     x = nd.random.normal(shape=(1, 1, 8, 8))
     found = pictures(explain.feature_maps(net, x[0], most=2))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tinynet import autograd
 from tinynet.explain.canvas import Axes, Figure, bare, class_names, new_figure, show
-from tinynet.gluon import Block, nn, probe
+from tinynet.gluon import Block, Parameter, probe
 from tinynet.tensor import Tensor
 from tinynet.training.inference import TRAINED_ON
 from tinynet.training.measures import SPEED
@@ -26,14 +26,15 @@ def _images(x: ArrayLike, most: int) -> Tensor:
     return images
 
 
-def filters(layer: nn.Conv2D, most: int = 32) -> Figure:
+def filters(layer: Block, most: int = 32) -> Figure:
     """A convolution's first `most` filters, with red for positive and blue for negative.
 
     Three input channels are shown as colours. Otherwise a filter is a column of its first few.
     """
-    if not isinstance(layer, nn.Conv2D) or layer.axes != 2:
+    param = getattr(layer, "weight", None)
+    if not isinstance(param, Parameter) or len(param.shape or ()) != 4:
         raise TypeError(f"expected a Conv2D, such as net[0], got {type(layer).__name__}")
-    weight = layer.weight.data().asnumpy()[:most, :8]
+    weight = param.data().asnumpy()[:most, :8]
     weight /= np.abs(weight).max() or 1
     if weight.shape[1] == 3:
         weight = weight.transpose(0, 2, 3, 1)[:, None] / 2 + 0.5
