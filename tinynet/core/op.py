@@ -57,6 +57,7 @@ class Op:
     updates: the inputs that it overwrites. Its reference returns the result, then their new values.
     compares: the result is a mask. Gluon's are floats, and only this keeps `x[x > 0]` right.
     keeps_masks: if the inputs are masks, so is the result.
+    chooses: it picks among its input's cells, so it matters which of them are equal.
     can_fail: it raises on some values, so it runs even if nothing reads the result.
     conditions: how many of the first inputs only choose, and so give a Python number no dtype.
     """
@@ -75,6 +76,7 @@ class Op:
     updates: tuple[int, ...] = ()
     compares: bool = False
     keeps_masks: bool = False
+    chooses: bool = False
     can_fail: bool = False
     conditions: int = 0
 

@@ -55,9 +55,9 @@ class Window:
     """
 
     kernel: Shape
-    strides: Shape = (1, 1)
-    padding: tuple[Pair, ...] | None = ((0, 0), (0, 0))
-    dilation: Shape = (1, 1)
+    strides: Shape
+    padding: tuple[Pair, ...] | None
+    dilation: Shape
     ceil_mode: bool = False
 
     @classmethod

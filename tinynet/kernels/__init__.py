@@ -1,44 +1,53 @@
-"""Fast CPU code on raw float32 arrays. Numba is imported when the first kernel is needed.
+"""Fast CPU code on raw float32 arrays. LLVM is loaded when the first kernel is needed.
 
-choice     whether kernels are worth it
-lower/     from a graph's ops to kernel calls
-stages     calls grouped for threads and cache; `placement` gives their buffers memory
-schedule   all that, written down for native code
-program    running those on arrays, with `threads` and `memory`; `single` does it for one op
-native/    the kernels, and the loop that threads run
+codegen/    the kernel language, and compiling it
+schedule/   calls, the stages that they run in, and their memory
+ops/        the kernels, each beside the rule that turns an op into calls of it
+runtime/    programs, the threads that run them, and the choice between kernels and NumPy
 """
 
 import functools
 import importlib
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tinynet.core.graph import Graph, Value
-from tinynet.core.op import FLOAT32, Op, Spec
-from tinynet.kernels import choice, memory
-from tinynet.kernels.choice import available, force, get_num_threads, set_num_threads, worthwhile
-from tinynet.kernels.layouts import has_two_orders, is_channels_last, strides_of
+from tinynet.core.op import FLOAT32, Op, Shaped, Spec
+from tinynet.kernels.layouts import Form, has_two_orders, is_channels_last, strides_of
+from tinynet.kernels.runtime import choice, memory
+from tinynet.kernels.runtime.choice import (
+    available,
+    force,
+    get_num_threads,
+    profile,
+    set_num_threads,
+    worthwhile,
+)
+
+if TYPE_CHECKING:
+    from tinynet.kernels.runtime.program import Program
 
 __all__ = [
     "available", "choice", "compile_graph", "force", "get_num_threads", "in_order",
-    "is_channels_last", "memory", "run_op", "set_num_threads", "update", "worthwhile",
+    "is_channels_last", "memory", "profile", "run_op", "set_num_threads", "update", "worthwhile",
 ]  # fmt: skip
 
 
 @functools.cache
-def _loaded(module: str) -> Any:
-    return importlib.import_module(f"{__name__}.{module}")
+def _loaded(module: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.runtime.{module}")
 
 
-def _in_range(arrays: Iterable[Any]) -> bool:
-    return all(0 < math.prod(x.shape) <= choice.MOST_CELLS for x in arrays)
+def _in_range(arrays: Iterable[Shaped]) -> bool:
+    return all([0 < math.prod(x.shape) <= choice.MOST_CELLS for x in arrays])
 
 
 def run_op(
-    op: Op, arrays: list[Any], settings: dict[str, Any], out: Any = None
+    op: Op, arrays: list[np.ndarray], settings: dict[str, Any], out: np.ndarray | None = None
 ) -> tuple[Spec, np.ndarray | None]:
     """Check the inputs. Return the result's Spec, and the result unless it is for the reference."""
     forms = tuple([(x.shape, x.dtype, x.strides) for x in arrays])
@@ -50,7 +59,9 @@ def run_op(
 
 
 @functools.lru_cache(1024)
-def _verdict(op: Op, forms: Any, named: Any, path: str) -> tuple[Spec, bool]:
+def _verdict(
+    op: Op, forms: tuple[Form, ...], named: tuple[tuple[str, Any], ...], path: str
+) -> tuple[Spec, bool]:
     """For a small array, working this out takes longer than the op. `path` only keys the cache."""
     inputs, settings = [Value(shape, dtype) for shape, dtype, _ in forms], dict(named)
     spec = op.spec(*inputs, **settings)
@@ -60,12 +71,15 @@ def _verdict(op: Op, forms: Any, named: Any, path: str) -> tuple[Spec, bool]:
 
 def compile_graph(
     forward: Graph, backward: Graph | None, last: Sequence[bool], steady: Iterable[int]
-) -> Any:
-    """A `program.Program`, or None if some array is empty or too large for one."""
+) -> Program | None:
+    """None if some array is empty, or too large for kernels to address."""
     steps = forward.steps + (backward.steps if backward else [])
     if not _in_range([*forward.inputs, *[step.output for step in steps]]):
         return None
-    return _loaded("program").build(forward, backward, last, steady)
+    try:
+        return _loaded("program").Program(forward, backward, last, steady)
+    except OverflowError:
+        return None
 
 
 def in_order(array: np.ndarray, last: bool) -> np.ndarray:
@@ -74,9 +88,7 @@ def in_order(array: np.ndarray, last: bool) -> np.ndarray:
     if is_channels_last(array) if last else array.flags.c_contiguous:
         return array
     if array.dtype == FLOAT32 and choice.wanted(4 * array.size) and _in_range([array]):
-        copy = _loaded("single").copied(array, last)
-        if copy is not None:
-            return copy
+        return _loaded("single").in_order(array, last)
     copy = memory.empty(array.shape, array.dtype, strides_of(array, last))
     copy[...] = array
     return copy
@@ -88,15 +100,8 @@ def c_ordered(array: np.ndarray) -> np.ndarray:
 
 def update(formula: Callable[..., Any], groups: Sequence[Sequence[np.ndarray]]) -> bool:
     """Do an optimizer's step, if that is worth it. A group's arrays are alike, and in C order."""
-    weights = [group[0] for group in groups]
-    sizes = tuple([weight.size for weight in weights if weight.dtype == FLOAT32])
+    sizes = tuple([group[0].size for group in groups if group[0].dtype == FLOAT32])
     amount = 20 * sum(sizes) + 20_000 * len(sizes)  # each NumPy call has a cost of its own
-    # The cache of kernels would not notice a change to a formula of the user's own.
-    if (
-        len(sizes) < len(groups)
-        or formula.__module__ != "tinynet.optimizer"
-        or not choice.wanted(amount)
-    ):
+    if len(sizes) < len(groups) or not choice.wanted(amount) or max(sizes) > choice.MOST_CELLS:
         return False
-    _loaded("single").update(formula, groups, sizes)
-    return True
+    return _loaded("updates").update(formula, groups, sizes)

@@ -6,20 +6,19 @@ stay (batch, channels, height, width) throughout.
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
 import numpy as np
 
-from tinynet.core.op import Shape
+from tinynet.core.op import Shape, Shaped
 
-T = TypeVar("T")
+type Form = tuple[Shape, np.dtype, Shape]  # an array's shape, dtype and strides
 
 
 def has_two_orders(shape: Shape) -> bool:
     return len(shape) > 2 and shape[1] > 1 and math.prod(shape[2:]) > 1
 
 
-def in_memory_order(per_axis: Sequence[T], last: bool) -> tuple[T, ...]:
+def in_memory_order[T](per_axis: Sequence[T], last: bool) -> tuple[T, ...]:
     return (per_axis[0], *per_axis[2:], per_axis[1]) if last else tuple(per_axis)
 
 
@@ -29,7 +28,7 @@ def is_channels_last(array: np.ndarray) -> bool:
     return array.transpose(in_memory_order(range(array.ndim), True)).flags.c_contiguous
 
 
-def strides_of(spec: Any, last: bool) -> Shape | None:
+def strides_of(spec: Shaped, last: bool) -> Shape | None:
     if not (last and has_two_orders(spec.shape)):
         return None
     sizes = in_memory_order(spec.shape, True)
@@ -37,7 +36,3 @@ def strides_of(spec: Any, last: bool) -> Shape | None:
         spec.dtype.itemsize * math.prod(sizes[i + 1 :]) for i in range(len(sizes))
     )
     return first, channel, *middle
-
-
-def view(memory: np.ndarray, spec: Any, last: bool) -> np.ndarray:
-    return np.ndarray(spec.shape, spec.dtype, memory, strides=strides_of(spec, last))

@@ -12,8 +12,6 @@ import numpy as np
 from tinynet.core.errors import ShapeError
 from tinynet.core.op import FLOAT32, Array, Op, Rule, Spec, common_dtype, float_dtype
 
-FORMULAS: dict[Op, Callable[..., Array]] = {}  # the kernels run these same formulas on vectors
-
 
 def pointwise(
     name: str,
@@ -61,7 +59,6 @@ def pointwise(
         keeps_masks=not conditions,
         conditions=conditions,
     )
-    FORMULAS[op] = formula
     return op
 
 

@@ -26,7 +26,7 @@ def require_data_in_every_window(window: Window) -> None:
         )
 
 
-def _real_cells(window: Window, size: Shape, axis: int) -> np.ndarray:
+def real_cells(window: Window, size: Shape, axis: int) -> np.ndarray:
     """`window.cells`, with the window's first real cell in place of padding."""
     cells = window.cells(size, axis)
     inside = (cells >= 0) & (cells < size[axis])
@@ -40,7 +40,7 @@ def _pooled(x: Shaped, window: Window, dtype: np.dtype) -> Spec:
     require_data_in_every_window(window)
     for axis, dilation in enumerate(window.dilation):
         if dilation > x.shape[2 + axis]:
-            _real_cells(window, x.shape[2:], axis)
+            real_cells(window, x.shape[2:], axis)
     return Spec((*x.shape[:2], *window.output(x.shape[2:])), dtype)
 
 
@@ -55,7 +55,7 @@ def _lines(x: np.ndarray, axis: int) -> np.ndarray:
 def _max_pool(x: np.ndarray, window: Window) -> np.ndarray:
     size = x.shape[2:]
     for axis in range(len(size)):
-        cells, lines = _real_cells(window, size, axis), _lines(x, axis)
+        cells, lines = real_cells(window, size, axis), _lines(x, axis)
         best = [lines[cells[piece]].max(1) for piece in in_pieces(cells, lines)]
         x = np.concatenate(best).swapaxes(0, 2 + axis)
     return np.ascontiguousarray(x)
@@ -67,7 +67,7 @@ def _winners(x: np.ndarray, window: Window) -> np.ndarray:
     places = np.broadcast_to(np.arange(math.prod(size), dtype=INT32).reshape(size), x.shape)
     for axis in range(len(size)):
         cells, lines, lines_at = (
-            _real_cells(window, size, axis),
+            real_cells(window, size, axis),
             _lines(x, axis),
             _lines(places, axis),
         )
@@ -127,6 +127,7 @@ max_pool = Op(
         ),
     ),
     cost=_COST,
+    chooses=True,
 )
 pool_winners: Op = Op(
     "pool_winners", _winners, lambda x, window: _pooled(x, window, INT32), cost=_COST

@@ -42,7 +42,15 @@ def reduction(
             g, y = reshape(g, shape=kept), reshape(y, shape=kept) if "output" in reads else y
         return rule and rule(g, y, x, axes)
 
-    return Op(name, reference, infer, (kept_rule,) if rule else (), reads, keeps_masks=keeps_masks)
+    return Op(
+        name,
+        reference,
+        infer,
+        (kept_rule,) if rule else (),
+        reads,
+        keeps_masks=keeps_masks,
+        chooses=needs_values,
+    )
 
 
 def _sum(x: np.ndarray, axes: Shape) -> np.ndarray:

@@ -1,0 +1,176 @@
+"""Memory, as a kernel reads and writes it."""
+
+from typing import Literal, Self
+
+import numpy as np
+
+from tinynet.kernels.codegen.code import current
+from tinynet.kernels.codegen.cpu import AVX512, LANES, X86
+from tinynet.kernels.codegen.values import (
+    Bits,
+    Bool,
+    Int,
+    Lanes,
+    Mask,
+    Operand,
+    Value,
+    Vector,
+    Wide,
+)
+
+# How many lanes to touch. A Python int needs no mask, which some CPUs handle lane by lane.
+type Count = Int | int
+type Cell = Literal["float", "double", "i8", "i32", "i64"]
+
+CELLS: dict[np.dtype, Cell] = {
+    np.dtype("float32"): "float",
+    np.dtype("float64"): "double",
+    np.dtype("uint8"): "i8",
+    np.dtype("bool"): "i8",
+    np.dtype("int32"): "i32",
+    np.dtype("int64"): "i64",
+}
+_MANGLED = {"float": "f32", "double": "f64"}
+
+
+def _extent(count: Count) -> tuple[int, tuple[str, str] | None]:
+    """How many lanes an access spans, and its mask if it needs one."""
+    if isinstance(count, Int):
+        return LANES, (Mask.type, Mask.first(count).name)
+    size = 1 << (count - 1).bit_length()
+    if size == count or not AVX512:
+        return count, None
+    return size, (f"<{size} x i1>", f"<{', '.join([f'i1 {int(i < count)}' for i in range(size)])}>")
+
+
+class Pointer(Value):
+    """The address of some cells. `p + n` moves by cells, and `p[n]` reads a whole number."""
+
+    __slots__ = ("cell",)
+    type = "ptr"
+
+    def __init__(self, name: str, cell: Cell = "i64") -> None:
+        super().__init__(name)
+        self.cell = cell
+
+    @staticmethod
+    def at(address: Int, cell: Cell = "i64") -> Pointer:
+        return Pointer(current.get().emit(f"inttoptr {address} to ptr"), cell)
+
+    @property
+    def address(self) -> Int:
+        return self.converted("ptrtoint", Int)
+
+    def __add__(self, cells: Int | int) -> Self:
+        text = f"getelementptr {self.cell}, {self}, {Int.of(cells)}"
+        return type(self)(current.get().emit(text), self.cell)
+
+    def __getitem__(self, at: Int | int) -> Int:
+        number = current.get().emit(f"load {self.cell}, {self + at}")
+        return Int(number) if self.cell == "i64" else Int.emit(f"sext {self.cell} {number} to i64")
+
+    def __setitem__(self, at: Int | int, number: Operand) -> None:
+        code, whole = current.get(), Int.of(number)
+        name = whole.name if self.cell == "i64" else code.emit(f"trunc {whole} to {self.cell}")
+        code.lines.append(f"store {self.cell} {name}, {self + at}")
+
+    # Vectors. Whatever the cells are, they come as floats and go from floats.
+
+    def _read(self, at: Int | int, count: Count, lanes: list[int]) -> str:
+        code, place, (size, mask) = current.get(), self + at, _extent(count)
+        part = f"<{size} x {self.cell}>"
+        if mask:
+            name = f"masked.load.v{size}{_MANGLED.get(self.cell, self.cell)}.p0"
+            found = code.call(part, name, ("ptr", place.name), mask, (part, "zeroinitializer"))
+        else:
+            found = code.emit(f"load {part}, {place}, align 1")
+        picks = [min(lane, size) for lane in lanes]
+        return Lanes.picked(f"{part} {found}", f"{part} zeroinitializer", picks).name
+
+    def _as_floats(self, name: str) -> Vector:
+        if self.cell == "float":
+            return Vector(name)
+        how = {"double": "fptrunc", "i8": "uitofp"}.get(self.cell, "sitofp")
+        return Vector.emit(f"{how} <{LANES} x {self.cell}> {name} to {Vector.type}")
+
+    def load(self, at: Int | int = 0, count: Count = LANES) -> Vector:
+        """`count` cells from `at` on, followed by zeros."""
+        return self._as_floats(self._read(at, count, list(range(LANES))))
+
+    def load_wide(self, at: Int | int = 0, count: Count = LANES) -> Wide:
+        return Wide(self._read(at, count, list(range(LANES))))
+
+    def load_bits(self, at: Int | int = 0, count: Count = LANES) -> Bits:
+        """Cells of 32 bits, unconverted."""
+        return Bits(Pointer(self.name, "i32")._read(at, count, list(range(LANES))))
+
+    def splat(self, at: Int | int = 0, count: int = 1) -> Vector:
+        """`count` cells, repeated across the lanes."""
+        return self._as_floats(self._read(at, count, [lane % count for lane in range(LANES)]))
+
+    def store(self, at: Int | int, vector: Lanes, count: Count = LANES) -> None:
+        """Write the first `count` lanes. Bits go as they are, and floats are truncated to ints."""
+        code, place, name = current.get(), self + at, vector.name
+        cell = self.cell if isinstance(vector, Vector) else vector.cell
+        whole, mangled, (size, mask) = (
+            f"<{LANES} x {cell}>",
+            _MANGLED.get(cell, cell),
+            _extent(count),
+        )
+        if cell != vector.cell:
+            convert = f"fptosi.sat.v{LANES}{mangled}.{vector.mangled}"
+            name = code.call(whole, convert, (vector.type, name))
+        picks = f"<{size} x i32> <{', '.join([f'i32 {lane}' for lane in range(size)])}>"
+        part = (
+            f"<{size} x {cell}>",
+            code.emit(f"shufflevector {whole} {name}, {whole} poison, {picks}"),
+        )
+        if mask:
+            code.call("void", f"masked.store.v{size}{mangled}.p0", part, ("ptr", place.name), mask)
+        else:
+            code.lines.append(f"store {' '.join(part)}, {place}, align 1")
+
+    def prefetch(self, at: Int | int = 0) -> None:
+        """Start bringing a cell into the second-level cache. Any address is safe."""
+        how = ("i32", "0"), ("i32", "2"), ("i32", "1")
+        current.get().call("void", "prefetch.p0", ("ptr", (self + at).name), *how)
+
+    # Words that threads share
+
+    def read(self, at: int) -> Int:
+        return Int.emit(f"load atomic i64, {self + at} seq_cst, align 8")
+
+    def increase(self, at: int, amount: Operand) -> None:
+        current.get().emit(f"atomicrmw add {self + at}, {Int.of(amount)} seq_cst")
+
+    def exchange(self, at: int, old: Operand, new: Operand) -> Bool:
+        """Write `new` if the word still holds `old`, and say whether it did."""
+        text = f"cmpxchg {self + at}, {Int.of(old)}, {Int.of(new)} seq_cst seq_cst"
+        return Bool.emit(f"extractvalue {{i64, i1}} {current.get().emit(text)}, 1")
+
+
+def stack(cell: Cell, count: int) -> Pointer:
+    """Cells of the kernel's own, which start out as garbage."""
+    code = current.get()
+    name = code.fresh("%stack")
+    code.entry.append(f"{name} = alloca [{count} x {cell}], align 64")
+    return Pointer(name, cell)
+
+
+def invoke(address: Int, *arguments: Int | Pointer) -> None:
+    """Call another function, all of whose parameters are words."""
+    words = [str(x.address if isinstance(x, Pointer) else x) for x in arguments]
+    current.get().emit(f"call i64 {Pointer.at(address).name}({', '.join(words)})")
+
+
+def pause() -> None:
+    """Tell the CPU that this is a waiting loop."""
+    if X86:
+        current.get().call("void", "x86.sse2.pause")
+    else:  # ARM's `yield` does nothing on most cores, and an instruction barrier takes a moment
+        current.get().call("void", "aarch64.isb", ("i32", "15"))
+
+
+def ticks() -> Int:
+    """A clock whose unit differs from CPU to CPU."""
+    return Int(current.get().call("i64", "readcyclecounter"))

@@ -1,0 +1,81 @@
+"""The ways to fold many cells into one. Partial results are float64, so no long sum drifts."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinynet.kernels.codegen import Int, Mask, Vector, Wide, variable, when
+from tinynet.kernels.codegen.elementary import maximum, minimum
+from tinynet.kernels.codegen.pointers import Count
+from tinynet.kernels.codegen.values import Real
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Combines these `powers` of the cells. `finish(count, *totals)` gives the results."""
+
+    powers: tuple[int, ...]
+    finish: Callable[..., Sequence[Wide]]
+    combine: Callable[..., Real] = operator.add
+    start: float = 0.0
+
+
+def _mean_and_variance(count: Wide, total: Wide, squares: Wide) -> tuple[Wide, Wide]:
+    mean = total / count
+    variance = squares / count - mean * mean
+    return mean, (variance < mean * mean * 2.0**-50).select(0, variance)  # that is only rounding
+
+
+SUM = Fold((1,), lambda count, total: [total])
+MEAN = Fold((1,), lambda count, total: [total / count])
+NORM = Fold((2,), lambda count, squares: [np.sqrt(squares)])
+MOMENTS = Fold((1, 2), _mean_and_variance)
+MAX = Fold((1,), lambda count, most: [most], maximum, -math.inf)
+MIN = Fold((1,), lambda count, least: [least], minimum, math.inf)
+
+
+class Tally:
+    """A fold under way, lane by lane, in registers."""
+
+    def __init__(self, fold: Fold, wide: bool) -> None:
+        self.fold, self.wide = fold, wide
+        self.totals = [variable((Wide if wide else Vector).of(fold.start)) for _ in fold.powers]
+
+    def add(self, x: Vector, seen: Int, count: Count | None = None) -> None:
+        """Take in `count` lanes, or all. `seen` says how many vectors came before."""
+        x = x if count is None else Mask.first(count).select(x, self.fold.start)
+        cell = x.widened() if self.wide else x
+        for power, total in zip(self.fold.powers, self.totals):
+            total.set(self.fold.combine(total, cell * cell if power == 2 else cell))
+
+    def results(self, seen: Wide) -> list[Wide]:
+        return [x.widened() if isinstance(x, Vector) else x.now() for x in self.totals]
+
+
+class CentredTally(Tally):
+    """Moments in float32, about the first cell: about zero, the variance would cancel."""
+
+    def __init__(self) -> None:
+        super().__init__(MOMENTS, wide=False)
+        self.pivot = variable(Vector.of(0))
+
+    def add(self, x: Vector, seen: Int, count: Count | None = None) -> None:
+        for _ in when(seen == 0):
+            self.pivot.set((abs(x) < math.inf).select(x, 0))
+        super().add(x - self.pivot, seen)
+
+    def results(self, seen: Wide) -> list[Wide]:
+        pivot, (total, squares) = self.pivot.widened(), super().results(seen)
+        return [total + seen * pivot, squares + pivot * (2 * total + seen * pivot)]
+
+
+def short_tally(fold: Fold) -> Tally:
+    """For a few hundred cells in each lane, which float32 adds up well enough."""
+    return CentredTally() if fold is MOMENTS else Tally(fold, wide=fold is NORM)
+
+
+def long_tally(fold: Fold) -> Tally:
+    return Tally(fold, wide=fold.combine is operator.add)

@@ -1,0 +1,194 @@
+"""The matrix product that does the arithmetic of every convolution and dense layer.
+
+    result[g, m, n] = sum over k of lhs[g, m, k] * rhs[g, k, n]
+
+m and k are nests of loops, so a row of `lhs` can be a window of an image, with no copy. n runs
+across the lanes. A tile of results stays in registers while k goes by.
+"""
+
+import functools
+import math
+from enum import Enum
+from typing import NamedTuple
+
+from tinynet.kernels.codegen import (
+    LANES,
+    REGISTERS,
+    Count,
+    Int,
+    Pointer,
+    Vector,
+    loop,
+    stack,
+    variable,
+    when,
+)
+from tinynet.kernels.codegen.cpu import X86
+from tinynet.kernels.ops.epilogue import Cells, Strips, vectors, vectors_of
+from tinynet.kernels.schedule.kernel import Input, Kernel, Nest, Work
+
+ROW_BLOCK = 192  # rows of lhs that stay in cache while the panels of rhs go by
+MOST_DEPTH = 512  # steps of k in one go. Longer sums are sums of these, so they drift less.
+BY_ROWS, BY_DEPTH, BY_PANELS, BY_GROUPS = range(4)  # what the units of work are
+
+
+class Lanes(Enum):
+    """What the lanes hold. With few columns, packing several k or m beside each fills them."""
+
+    DEPTH = "each column takes `pack` lanes, for adjacent k, which are added at the end"
+    ROWS = "each column takes `pack` lanes, for adjacent m, which stay apart"
+    CHANNELS = "each column has an lhs of its own, as in a depthwise convolution"
+
+
+class Tile(NamedTuple):
+    """`height` rows of a panel of `width` columns."""
+
+    height: int
+    width: int
+    lanes: Lanes = Lanes.DEPTH
+    pack: int = 1
+
+
+def _step_cycles(height: int, count: int, lanes: Lanes) -> float:
+    """Two multiply-adds and two loads start in each cycle, and a multiply-add takes four."""
+    loads = height * (count if lanes is Lanes.CHANNELS else 1) + count
+    return max(height * count / 2, loads / 2, 4) + 0.06 * loads + 0.2
+
+
+@functools.lru_cache(4096)
+def best_tile(
+    rows: int, depth: int, columns: int, lanes: Lanes, most_pack: int
+) -> tuple[float, Tile]:
+    """The cycles that a product takes, and the tile that is quickest for it."""
+    found = []
+    for pack in [n for n in (1, 2, 4, 8) if n <= min(most_pack, LANES // 2)]:
+        steps, lines = (depth, rows // pack) if lanes is Lanes.ROWS else (depth // pack, rows)
+        for count in range(1, min(vectors(columns * pack), 8 if lines < 4 else 5) + 1):
+            width = min(count * LANES // pack, columns)
+            # Registers: the tile, a row of rhs, and one for lhs. x86 has room for 9 row pointers.
+            tallest = min((REGISTERS - 1 - (not X86)) // count - 1, 9 if X86 else 12)
+            for height in {min(n, lines) for n in range(max(tallest - 3, 1), tallest + 1)}:
+                panels = [count] * (columns // width) + [vectors(columns % width * pack)]
+                each = sum([
+                    steps * _step_cycles(height, n, lanes) + 12 + height * (2 + n * pack)
+                    for n in panels if n
+                ])  # fmt: skip
+                found.append((-(-lines // height) * each * (1 + 0.02 * pack), height, width, pack))
+    cycles, height, width, pack = min(found)
+    return cycles, Tile(height, width, lanes, pack)
+
+
+def choose_tile(
+    rows: int, depth: int, columns: int, lanes: Lanes = Lanes.DEPTH, adjacent: int = 1
+) -> tuple[float, Tile]:
+    """`adjacent` says how many k, or m for Lanes.ROWS, lie side by side in lhs.
+
+    Sizes that differ from batch to batch are rounded, so that they share their code.
+    """
+    usual_rows = rows if rows <= 64 or (lanes is not Lanes.DEPTH and rows < 1024) else 1152
+    usual_depth = depth if depth <= 64 and lanes is Lanes.DEPTH else 256
+    cycles, tile = best_tile(usual_rows, usual_depth, columns, lanes, adjacent & -adjacent)
+    return cycles * rows / usual_rows * depth / max(usual_depth, 1), tile
+
+
+def _pairs_added(row: list[Vector]) -> list[Vector]:
+    """Half as many lanes, each the sum of two neighbours."""
+    pairs = zip(row[::2], [*row[1::2], 0])
+    return [
+        a.shuffled(range(0, 2 * LANES, 2), b) + a.shuffled(range(1, 2 * LANES, 2), b)
+        for a, b in pairs
+    ]
+
+
+def _multiply(
+    tile: Tile, rows: list[Pointer], lhs_steps: Pointer, rhs: Pointer, rhs_steps: Pointer,
+    depth: Int, pieces: list[tuple[int, Count]],
+) -> list[list[Vector]]:  # fmt: skip
+    """The inner loop: sums[m][n] += (a number of row m) * (vector n of rhs)."""
+    sums, pack = [[variable(Vector.of(0)) for _ in pieces] for _ in rows], tile.pack
+    for k in loop(0, depth):
+        step, line = lhs_steps[k], rhs + rhs_steps[k]
+        if tile.lanes is Lanes.ROWS:
+            spread = [lane // pack for lane in range(LANES)]
+            right = [line.load(at // pack, n // pack).shuffled(spread) for at, n in pieces]
+        else:
+            right = [line.load(at, count) for at, count in pieces]
+        for row, totals in zip(rows, sums):
+            if tile.lanes is Lanes.CHANNELS:
+                left = [(row + step).load(at, count) for at, count in pieces]
+            else:
+                left = [row.splat(step, pack)] * len(pieces)
+            for total, a, b in zip(totals, left, right):
+                total += a * b
+    return sums
+
+
+@Kernel
+def matmul(
+    work: Work, split: Int, groups: Int, inner_groups: Int, rows: Int, depth: Int, depth_block: Int,
+    lhs: Input, lhs_outer: Int, lhs_inner: Int, lhs_rows: Nest, lhs_depth: Nest,
+    rhs: Input, rhs_outer: Int, rhs_inner: Int, rhs_depth: Nest, rhs_panel: Int,
+    cells: Cells, *, tile: Tile, strips: Strips,
+) -> None:  # fmt: skip
+    """The groups are two nested loops, with an outer and an inner stride in each operand."""
+
+    def share(kind: int, count: Int, unit: int = 1) -> tuple[Int, Int]:
+        mine = split == kind
+        return mine.select(work.lo * unit, 0), mine.select((work.hi * unit).at_most(count), count)
+
+    summed = tile.pack if tile.lanes is Lanes.DEPTH else 1  # lanes that end as one column
+    panel, height = strips.whole or strips.rest or 1, tile.height
+    pitch = vectors(panel * summed) * LANES
+    starts, spare = Nest.table(ROW_BLOCK), stack("float", (ROW_BLOCK + height) * pitch)
+    lhs_steps, rhs_steps = Nest.table(MOST_DEPTH), Nest.table(MOST_DEPTH)
+    k_lo, k_hi = share(BY_DEPTH, depth)
+    several = k_hi - k_lo > depth_block  # then `spare` holds a block's sums between them
+
+    def tabulate(k: Int) -> None:
+        lhs_depth.fill(lhs_steps, k, (k_hi - k).at_most(depth_block))
+        rhs_depth.fill(rhs_steps, k, (k_hi - k).at_most(depth_block))
+
+    def one_panel(
+        left: Pointer, right: Pointer, count: Int, column: Int, width: Count, group: tuple[Int, Int]
+    ) -> None:
+        pieces = vectors_of(width * summed)
+        left = left + column if tile.lanes is Lanes.CHANNELS else left
+        with cells.strip(column, width) as strip:
+            for k in loop(k_lo, k_hi.at_least(1), depth_block):
+                for _ in when(several):
+                    tabulate(k)
+                for top in loop(0, count, height):
+                    # A tile that hangs over the end repeats the last row, and does not store it.
+                    lines = [left + starts[(top + m).at_most(count - 1)] for m in range(height)]
+                    steps = (k_hi - k).at_most(depth_block)
+                    sums = _multiply(tile, lines, lhs_steps, right, rhs_steps, steps, pieces)
+                    kept = spare + several.select(top * pitch, 0)
+                    places = [
+                        (m * pitch + at, total)
+                        for m, totals in enumerate(sums)
+                        for (at, _), total in zip(pieces, totals)
+                    ]
+                    for _ in when(k > k_lo):
+                        for place, total in places:
+                            total += kept.load(place)
+                    for at, vector in places:
+                        kept.store(at, vector)
+                    for _ in when(k + depth_block >= k_hi):
+                        for row in loop(0, (count - top).at_most(height)):
+                            results = [(kept + row * pitch).load(at) for at, _ in pieces]
+                            for _ in range(int(math.log2(summed))):
+                                results = _pairs_added(results)
+                            strip.finish(top + row, results, group=group)
+
+    for _ in when(~several):
+        tabulate(k_lo)
+    for first, count in cells.blocks(*share(BY_ROWS, rows), ROW_BLOCK // height * height):
+        lhs_rows.fill(starts, first, count)
+        for g in loop(*share(BY_GROUPS, groups)):
+            outer, inner = g // inner_groups, g % inner_groups
+            left = lhs + (outer * lhs_outer + inner * lhs_inner)
+            right = rhs + (outer * rhs_outer + inner * rhs_inner)
+            for column, width in strips.over(*share(BY_PANELS, cells.columns, panel)):
+                one_panel(
+                    left, right + column // panel * rhs_panel, count, column, width, (outer, inner)
+                )

@@ -1,0 +1,315 @@
+"""Max pooling, its gradient, and resampling, which includes average pooling.
+
+Each result draws on a few places along each axis, which a small table for that axis lists.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tinynet.core import ops
+from tinynet.core.graph import Step
+from tinynet.core.op import FLOAT32, INT32, Shape
+from tinynet.core.ops.pool import real_cells
+from tinynet.core.ops.resample import AxisMap
+from tinynet.core.window import Window
+from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, loop, variable
+from tinynet.kernels.codegen.values import Lanes
+from tinynet.kernels.ops.builder import Builder
+from tinynet.kernels.ops.epilogue import MOST_ROWS, Cells, Strips, vectors, vectors_of
+from tinynet.kernels.ops.fusion import Host, Term
+from tinynet.kernels.ops.sweeps import Source, Sweep
+from tinynet.kernels.schedule.calls import Call, divided
+from tinynet.kernels.schedule.kernel import Arguments, Input, Kernel, Nest, Work
+from tinynet.kernels.schedule.views import View, channels_last, dense_strides, merged
+
+MOST_UNROLLED = 16  # taps
+
+
+class Table(NamedTuple):
+    """For each result along an axis: the same number of places, and perhaps their weights."""
+
+    places: np.ndarray
+    weights: np.ndarray | None = None
+
+
+class Tap(NamedTuple):
+    offset: Int  # in the source
+    position: Int  # in a flat image
+    weight: Vector | None
+
+
+class Taps:
+    """The type of a parameter that takes the source, and a Table for each of its spatial axes."""
+
+    @classmethod
+    def write(cls, value: tuple[View, Sequence[Table]], arguments: Arguments) -> object:
+        source, tables = value
+        grid = (source.shape[0], *[len(table.places) for table in tables])
+        arguments.nest(list(zip(grid, (source.strides[0], *[0] * len(tables)))))
+        unrolled = math.prod([table.places.shape[1] for table in tables]) <= MOST_UNROLLED
+        shape = []
+        for axis, (table, flat) in enumerate(zip(tables, dense_strides(source.shape[2:])), 1):
+            count = table.places.shape[1]
+            arguments.nest([(size, count * (a == axis)) for a, size in enumerate(grid)])
+            arguments.words += count, source.strides[1 + axis], flat
+            for contents in table:
+                if contents is not None:
+                    arguments.address(View.table(contents))
+            few = unrolled or (axis > len(tables) - 2 and count <= 3)
+            shape.append((count if few else 0, table.weights is not None))
+        return tuple(shape)
+
+    @classmethod
+    def read(cls, work: Work, shape: Sequence[tuple[int, bool]]) -> Taps:
+        return cls(work, shape)
+
+    def __init__(self, work: Work, shape: Sequence[tuple[int, bool]]) -> None:
+        self.nests, self.axes = [work.nest()], []
+        for unrolled, weighted in shape:
+            self.nests.append(work.nest())
+            count, stride, flat = work.number(), work.number(), work.number()
+            places, weights = work.address("i32"), work.address("float") if weighted else None
+            self.axes.append((unrolled or count, stride, flat, places, weights))
+        self.tables = [Nest.table(MOST_ROWS) for _ in self.nests]
+
+    def begin(self, first: Int, count: Int) -> None:
+        for nest, table in zip(self.nests, self.tables):
+            nest.fill(table, first, count)
+
+    def visit(self, row: Int, action: Callable[[Tap], None], only_first: bool = False) -> None:
+        """Do the action for each tap of a row of the block, in C order."""
+
+        def descend(axis: int, tap: Tap) -> None:
+            if axis == len(self.axes):
+                return action(tap)
+            count, stride, flat, places, weights = self.axes[axis]
+            start = self.tables[1 + axis][row]
+            for i in (
+                range(1) if only_first else range(count) if type(count) is int else loop(0, count)
+            ):
+                place, weight = places[start + i], tap.weight
+                if weights is not None:
+                    own = weights.splat(start + i)
+                    weight = own if weight is None else weight * own
+                descend(
+                    axis + 1, Tap(tap.offset + place * stride, tap.position + place * flat, weight)
+                )
+            return None
+
+        descend(0, Tap(self.tables[0][row], Int.of(0), None))
+
+
+def _sweep(work: Work, taps: Taps, cells: Cells, strips: Strips, source: Source) -> None:
+    def begin(first: Int, count: Int) -> Source:
+        taps.begin(first, count)
+        return source
+
+    Sweep(strips).run(work, cells, work.hi, begin)
+
+
+@Kernel
+def max_pool(work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips) -> None:
+    """Gives the maxima and their positions. The first of equal values wins, or the first NaN."""
+
+    def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
+        pieces = vectors_of(width)
+        best = [variable(Vector.of(-math.inf)) for _ in pieces]
+        winners = [variable(Bits.of(0)) for _ in pieces]
+
+        def start(tap: Tap) -> None:
+            for winner in winners:
+                winner.set(tap.position)
+
+        def challenge(tap: Tap) -> None:
+            for (at, count), most, winner in zip(pieces, best, winners):
+                new = (x + (tap.offset + column)).load(at, count)
+                wins = ~(new <= most) & (most == most)
+                winner.set(wins.select(Bits.of(tap.position), winner))
+                most.set(wins.select(new, most))
+
+        taps.visit(row, start, only_first=True)
+        taps.visit(row, challenge)
+        return [best, winners]
+
+    _sweep(work, taps, cells, strips, source)
+
+
+@Kernel
+def max_unpool(
+    work: Work,
+    g: Input,
+    winners: Input,
+    positions: Nest,
+    taps: Taps,
+    cells: Cells,
+    *,
+    strips: Strips,
+) -> None:
+    """Each pixel collects the gradient of the windows that it won. `winners` lies as `g` does."""
+    table = Nest.table(MOST_ROWS)
+
+    def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
+        pieces, here = vectors_of(width), Bits.of(table[row])
+        totals = [variable(Vector.of(0)) for _ in pieces]
+
+        def collect(tap: Tap) -> None:
+            for (at, count), total in zip(pieces, totals):
+                won = (winners + (tap.offset + column)).load_bits(at, count) == here
+                won = won if tap.weight is None else won & (tap.weight != 0)
+                total.set(won.select(total + (g + (tap.offset + column)).load(at, count), total))
+
+        taps.visit(row, collect)
+        return [totals]
+
+    def begin(first: Int, count: Int) -> Source:
+        taps.begin(first, count)
+        positions.fill(table, first, count)
+        return source
+
+    Sweep(strips).run(work, cells, work.hi, begin)
+
+
+@Kernel
+def resample(work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips, gaps: bool) -> None:
+    """A weighted sum. With `gaps`, some weights are zero, and those must not spread a NaN."""
+
+    def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
+        pieces = vectors_of(width)
+        totals = [variable(Vector.of(-0.0)) for _ in pieces]
+
+        def add(tap: Tap) -> None:
+            for (at, count), total in zip(pieces, totals):
+                cell = (x + (tap.offset + column)).load(at, count)
+                more = total + (cell if tap.weight is None else cell * tap.weight)
+                total.set((tap.weight != 0).select(more, total) if gaps else more)
+
+        taps.visit(row, add)
+        return [totals]
+
+    _sweep(work, taps, cells, strips, source)
+
+
+def _host(
+    builder: Builder, kernel: Kernel, source: View, tables: Sequence[Table], results: int = 1,
+    **arguments: object,
+) -> Host:  # fmt: skip
+    shape = (*source.shape[:2], *[len(table.places) for table in tables])
+    order, rows = channels_last(len(shape)), math.prod(shape) // shape[1]
+    count = math.prod([table.places.shape[1] for table in tables])
+
+    def emit(host: Host) -> list[Call]:
+        axis = host.batch or divided(rows, rows * vectors(shape[1]) * (4 + 3 * count))
+        views = {
+            name: axis.mine(x) if host.batch and isinstance(x, View) else x
+            for name, x in arguments.items()
+        }
+        cells = host.epilogue(lambda view: view.permuted(order), axis, 0 if host.batch else None)
+        strips = Strips.of(shape[1], (2 if count > 4 else 4) * LANES)
+        return [
+            Call(kernel, axis, rows, taps=(source, tables), cells=cells, strips=strips, **views)
+        ]
+
+    host = builder.host(shape, order, emit, results)
+    host.batch, host.folds_down = builder.samples(shape), True
+    return host
+
+
+def _images(builder: Builder, term: Term) -> View:
+    return builder.padded(term, [(0, 0)] * (len(term.shape) - 2))
+
+
+def _even_rows(targets: np.ndarray, sources: np.ndarray, weights: np.ndarray, count: int) -> Table:
+    """A Table from terms in the order of their targets. Short rows are filled with weight 0."""
+    starts = targets.searchsorted(np.arange(count))
+    slots = np.arange(len(targets)) - starts[targets]
+    shape = count, int(slots.max(initial=0)) + 1
+    places, shares = np.zeros(shape, INT32), np.zeros(shape, FLOAT32)
+    places[targets, slots], shares[targets, slots] = sources, weights
+    return Table(places, None if (shares == 1).all() else shares)
+
+
+@functools.lru_cache(64)
+def _cells_of_windows(window: Window, size: Shape, axis: int) -> Table:
+    return Table(real_cells(window, size, axis).astype(INT32))
+
+
+@functools.lru_cache(64)
+def _windows_of_cells(window: Window, size: Shape, axis: int) -> Table:
+    cells = window.cells(size, axis)
+    windows, taps = np.nonzero((cells >= 0) & (cells < size[axis]))
+    order = cells[windows, taps].argsort(kind="stable")
+    return _even_rows(cells[windows, taps][order], windows[order], np.ones(len(order)), size[axis])
+
+
+@functools.lru_cache(64)
+def _table_of(axis_map: AxisMap) -> Table:
+    return _even_rows(*axis_map.terms, axis_map.outputs)
+
+
+def lower_max_pool(builder: Builder, step: Step) -> None:
+    """Also `pool_winners`: one kernel finds both."""
+    (x,), window = step.inputs, step.settings["window"]
+    key = x, window, builder.began
+    if key not in builder.memo:
+        images = _images(builder, builder[x])
+        tables = [_cells_of_windows(window, x.shape[2:], axis) for axis in range(len(x.shape) - 2)]
+        builder.memo[key] = host = _host(builder, max_pool, images, tables, 2, x=images)
+        host.results[1].expr.dtype = INT32
+    builder[step.output] = builder.memo[key].results[step.op is ops.pool_winners]
+
+
+def alike(builder: Builder, g: Term, winners: Term) -> tuple[View, View]:
+    """Both channels-last, with no gaps."""
+    views = []
+    for term, dtype in (g, FLOAT32), (winners, INT32):
+        dense, view = View.new(term.shape, channels_last(len(term.shape)), dtype), term.expr.view
+        if view and merged(view.fitted(term.shape).permuted(dense.order).dims) in (
+            [],
+            [(dense.size, 1)],
+        ):
+            dense = view.strided(dense.shape, dense.strides)
+        else:
+            builder.store(term, dense)
+        views.append(dense)
+    return views[0], views[1]
+
+
+def lower_max_unpool(builder: Builder, step: Step) -> None:
+    size, window = step.settings["size"], step.settings["window"]
+    g, winners = alike(builder, *[builder[x] for x in step.inputs])
+    tables = [_windows_of_cells(window, size, axis) for axis in range(len(size))]
+    positions = [(g.shape[0], 0), (math.prod(size), 1)]
+    host = _host(builder, max_unpool, g, tables, g=g, winners=winners, positions=positions)
+    builder[step.output] = host.results[0]
+
+
+def _passes(tables: Sequence[Table], sizes: Shape) -> Iterator[list[Table]]:
+    """Wide windows go one axis at a time, and then cost the sum of their sides."""
+    counts = [table.places.shape[1] for table in tables]
+    if math.prod(counts) <= MOST_UNROLLED or sum(count > 1 for count in counts) == 1:
+        yield list(tables)
+        return
+    now = list(sizes)
+    for axis, table in enumerate(tables):
+        same = [Table(np.arange(size, dtype=INT32)[:, None]) for size in now]
+        yield [*same[:axis], table, *same[axis + 1 :]]
+        now[axis] = len(table.places)
+
+
+def lower_resample(builder: Builder, step: Step) -> None:
+    """Also `avg_pool` and `avg_unpool`."""
+    (x,), settings = step.inputs, step.settings
+    maps = settings.get("maps") or ops.averaging_maps(
+        settings["window"], settings.get("size", x.shape[2:]), settings["count_pad"]
+    )
+    maps = ops.transposed_maps(maps) if step.op is ops.avg_unpool else maps
+    term = builder[x]
+    for tables in _passes(list(map(_table_of, maps)), x.shape[2:]):
+        images = _images(builder, term)
+        gaps = any(table.weights is not None and not table.weights.all() for table in tables)
+        term = _host(builder, resample, images, tables, x=images, gaps=gaps).results[0]
+    builder[step.output] = term

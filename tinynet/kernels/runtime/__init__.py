@@ -1,0 +1,1 @@
+"""Running programs: the runner, its threads, their memory, and a look inside."""

@@ -1,0 +1,1 @@
+"""Kernel calls as data: their arguments, their order, their memory, and their threads."""
