@@ -89,7 +89,10 @@ def stage(body: Callable[[], object], parameters: int = 0) -> str:
     """Run `body`, and return the LLVM module that it wrote: `i64 @kernel(i64 %p0, ...)`."""
     code = Code(sys._getframe())
     with current.set(code):
-        result = body()
+        try:
+            result = body()
+        finally:  # these frames would keep all their callers' arrays alive
+            del code.root, code.expired
         if len(code.scopes) > 1:
             raise StagingError("a kernel left a loop() or when() by break or return")
         code.lines.append(f"ret i64 {getattr(result, 'name', 0)}")

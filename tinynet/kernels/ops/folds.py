@@ -56,10 +56,10 @@ class Tally:
 
 
 class CentredTally(Tally):
-    """Moments in float32, about the first cell: about zero, the variance would cancel."""
+    """Sums in float32 about the first cell. About zero, a mean would drift and a variance cancel."""
 
-    def __init__(self) -> None:
-        super().__init__(MOMENTS, wide=False)
+    def __init__(self, fold: Fold) -> None:
+        super().__init__(fold, wide=False)
         self.pivot = variable(Vector.of(0))
 
     def add(self, x: Vector, seen: Int, count: Count | None = None) -> None:
@@ -68,13 +68,13 @@ class CentredTally(Tally):
         super().add(x - self.pivot, seen)
 
     def results(self, seen: Wide) -> list[Wide]:
-        pivot, (total, squares) = self.pivot.widened(), super().results(seen)
-        return [total + seen * pivot, squares + pivot * (2 * total + seen * pivot)]
+        pivot, (total, *squares) = self.pivot.widened(), super().results(seen)
+        return [total + seen * pivot, *[x + pivot * (2 * total + seen * pivot) for x in squares]]
 
 
 def short_tally(fold: Fold) -> Tally:
     """For a few hundred cells in each lane, which float32 adds up well enough."""
-    return CentredTally() if fold is MOMENTS else Tally(fold, wide=fold is NORM)
+    return CentredTally(fold) if fold in (MEAN, MOMENTS) else Tally(fold, wide=fold is NORM)
 
 
 def long_tally(fold: Fold) -> Tally:

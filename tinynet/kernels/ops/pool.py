@@ -16,7 +16,7 @@ from tinynet.core.op import FLOAT32, INT32, Shape
 from tinynet.core.ops.pool import real_cells
 from tinynet.core.ops.resample import AxisMap
 from tinynet.core.window import Window
-from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, loop, variable
+from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, Wide, loop, variable
 from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.ops.epilogue import MOST_ROWS, Cells, Strips, vectors, vectors_of
@@ -174,21 +174,27 @@ def max_unpool(
 
 
 @Kernel
-def resample(work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips, gaps: bool) -> None:
-    """A weighted sum. With `gaps`, some weights are zero, and those must not spread a NaN."""
+def resample(
+    work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips, gaps: bool, wide: bool
+) -> None:
+    """A weighted sum. With `gaps`, some weights are zero, and those must not spread a NaN.
+
+    A long sum is `wide`: in float64, so that it does not drift.
+    """
 
     def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
         pieces = vectors_of(width)
-        totals = [variable(Vector.of(-0.0)) for _ in pieces]
+        totals = [variable((Wide if wide else Vector).of(-0.0)) for _ in pieces]
 
         def add(tap: Tap) -> None:
             for (at, count), total in zip(pieces, totals):
                 cell = (x + (tap.offset + column)).load(at, count)
-                more = total + (cell if tap.weight is None else cell * tap.weight)
+                cell = cell if tap.weight is None else cell * tap.weight
+                more = total + (cell.widened() if wide else cell)
                 total.set((tap.weight != 0).select(more, total) if gaps else more)
 
         taps.visit(row, add)
-        return [totals]
+        return [[total.narrowed() if wide else total for total in totals]]
 
     _sweep(work, taps, cells, strips, source)
 
@@ -311,5 +317,6 @@ def lower_resample(builder: Builder, step: Step) -> None:
     for tables in _passes(list(map(_table_of, maps)), x.shape[2:]):
         images = _images(builder, term)
         gaps = any(table.weights is not None and not table.weights.all() for table in tables)
-        term = _host(builder, resample, images, tables, x=images, gaps=gaps).results[0]
+        wide = max(table.places.shape[1] for table in tables) > 32
+        term = _host(builder, resample, images, tables, x=images, gaps=gaps, wide=wide).results[0]
     builder[step.output] = term
