@@ -187,7 +187,7 @@ def _filling(arrays: list[np.ndarray], batches: list[int], value: Value) -> Fill
             number = fit([a.flat[0].item() for a in arrays], batches)
             if number is not None:
                 return Filled(number)
-        elif all(a.size in a.shape and (a.ravel() == np.arange(a.size)).all() for a in arrays):
+        elif all((a.ravel() == np.arange(a.size)).all() for a in arrays):
             return Filled(None)
     raise ValueError(
         f"forward computes a constant of shape {arrays[0].shape} from the batch size. Only "

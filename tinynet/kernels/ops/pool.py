@@ -5,6 +5,7 @@ Each result draws on a few places along each axis, which a small table for that 
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from tinynet.core.ops.resample import AxisMap
 from tinynet.core.window import Window
 from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, Wide, loop, variable
 from tinynet.kernels.codegen.values import Lanes
+from tinynet.kernels.ops import folds
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.ops.epilogue import MOST_ROWS, Cells, Strips, vectors, vectors_of
 from tinynet.kernels.ops.fusion import Host, Term
@@ -307,8 +309,23 @@ def _passes(tables: Sequence[Table], sizes: Shape) -> Iterator[list[Table]]:
 
 
 def lower_resample(builder: Builder, step: Step) -> None:
-    """Also `avg_pool` and `avg_unpool`."""
-    (x,), settings = step.inputs, step.settings
+    """Also `avg_pool` and `avg_unpool`. A window that is the whole image makes those a mean."""
+    (x,), settings, y = step.inputs, step.settings, step.output
+    window = settings.get("window")
+    if (
+        window
+        and window.kernel == settings.get("size", x.shape[2:])
+        and window.padding
+        and not any(map(any, window.padding))
+    ):
+        if step.op is ops.avg_pool:
+            (builder[y],) = builder.fold(folds.MEAN, builder[x], range(2, len(x.shape)))
+        else:
+            share = builder.apply(
+                operator.truediv, builder[x], builder.number(y.size // x.size), shape=x.shape
+            )
+            builder[y] = Term.of(builder.view(share).broadcast(y.shape))
+        return
     maps = settings.get("maps") or ops.averaging_maps(
         settings["window"], settings.get("size", x.shape[2:]), settings["count_pad"]
     )

@@ -37,7 +37,7 @@ ALONE = Axis(1, 1)  # for work that one thread does
 
 def divided(units: int, cost: float, grain: int = 1, most: int = MOST_TASKS) -> Axis:
     """An axis of its own for that much work. A power of two divides evenly among most CPUs."""
-    tasks = min(cost / TASK_COST, -(-units // grain), most)
+    tasks = min(cost / TASK_COST, -(-units // grain), most, MOST_TASKS)
     return Axis(units, 2 ** int(math.log2(tasks)), grain) if tasks >= 2 else ALONE
 
 
