@@ -27,8 +27,7 @@ def seeded():
 @pytest.fixture(params=["reference", "kernels"])
 def path(request):
     """Run the test on each forced path. The value is that path's name."""
-    if request.param == "kernels" and not kernels.available():
-        pytest.skip("Numba is not installed")
+    assert request.param == "reference" or kernels.available(), "llvmlite is not installed"
     with kernels.force(request.param) as ran:
         yield request.param
     assert request.param == "kernels" or not ran
