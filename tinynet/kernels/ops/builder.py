@@ -22,7 +22,7 @@ from tinynet.kernels.schedule.calls import Axis, Call, Timing
 from tinynet.kernels.schedule.views import Buffer, Time, View, channels_last
 
 SMALL = 4096  # cells; work on so few is done as soon as its inputs are ready
-LONGEST_FORMULA = 24
+LONGEST_FORMULA = 120  # instructions
 
 type Margins = Sequence[tuple[int, int]]
 

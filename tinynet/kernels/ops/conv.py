@@ -76,6 +76,10 @@ def lower_conv(builder: Builder, step: Step) -> None:
         few = conv.x.shape[1] <= FEW_CHANNELS and not conv.depthwise
         x = builder.padded(builder[conv.x], conv.margins, any_order=few)
         cycles, tile = _tile(conv, x, conv.pixels, conv.taps, conv.outs)
+        if not conv.depthwise and x.strides[-1] == conv.window.strides[-1] == 1:
+            depth, side = conv.taps * conv.ins, conv.y.shape[-1]
+            packing = choose_tile(conv.pixels, depth, conv.outs, Lanes.PIXELS, side)
+            cycles, tile = packing if packing[0] < 0.9 * cycles else (cycles, tile)
         product = Product(conv.windows_of(x), _filters(builder, conv, tile, False), cycles)
         result = _host(builder, conv, conv.y, [(product, lambda view: view)])
     if step.inputs[2:]:

@@ -5,6 +5,7 @@ few vectors of a row, and hands them to `Strip.finish`. So one mechanism fuses a
 and its statistics, an activation, a gate or a residual sum into any kernel.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,9 +24,10 @@ from tinynet.kernels.codegen import (
     variable,
     when,
 )
+from tinynet.kernels.codegen.code import stage
 from tinynet.kernels.codegen.pointers import CELLS, Cell
 from tinynet.kernels.codegen.values import Lanes
-from tinynet.kernels.ops.folds import Fold, long_tally, short_tally
+from tinynet.kernels.ops.folds import CentredTally, Fold, long_tally, short_tally
 from tinynet.kernels.schedule.kernel import Arguments, Nest, Work
 from tinynet.kernels.schedule.views import View
 
@@ -42,6 +44,22 @@ class Formula(NamedTuple):
     checked: tuple[int, ...] = ()  # the program stops if one of these is not zero
     across: bool = False  # whether the folds are along rows, and not down columns
     accumulates: bool = False  # whether a task's later calls add to what its first one stored
+
+    @property
+    def length(self) -> int:
+        """Roughly how many machine instructions it takes for each vector."""
+        inner = [length_of(x[0], len(x[1])) or 1 if x else 1 for x in self.instructions]
+        return sum(inner) + len(self.stored) + 2 * len(self.folded)
+
+
+@functools.cache
+def length_of(function: Callable[..., object], operands: int) -> int | None:
+    """The instructions in a formula, or None if it needs more than the kernel language has."""
+    try:
+        text = stage(lambda: _value(function(*[Vector.of(0)] * operands)))  # type: ignore[arg-type]
+    except TypeError, AttributeError:
+        return None
+    return text.count(" = ")
 
 
 class Folding(NamedTuple):
@@ -213,7 +231,13 @@ class Strip:
             return [start.splat()] * len(self.vectors)
         return [start.load(at, count) for at, count in self.vectors]
 
-    def finish(self, row: Int, *results: Sequence[Lanes], group: Sequence[Int | int] = ()) -> None:
+    def finish(
+        self,
+        row: Int,
+        *results: Sequence[Lanes],
+        group: Sequence[Int | int] = (),
+        may_be_first: bool = True,
+    ) -> None:
         """Apply the formula to one row. Each result has a vector for each of `self.vectors`."""
         cells, formula = self.cells, self.cells.formula
         offsets = [
@@ -232,10 +256,19 @@ class Strip:
                 )
         for register, (i, access) in zip(formula.stored, operands):
             self._store(i, offsets[access.layout], registers[register])
+        centred = [
+            (tally, vector)
+            for (_, register), *tallies in zip(formula.folded, *self.tallies)
+            for tally, vector in zip(tallies, registers[register])
+            if isinstance(tally, CentredTally)
+        ]
+        for _ in when(self.seen == 0) if centred and may_be_first else ():
+            for tally, vector in centred:
+                tally.centre_on(vector)
         for n, ((_, count), tallies) in enumerate(zip(self.vectors, self.tallies)):
             ragged = None if cells.down or count is LANES else count
-            for tally, (_, register) in zip(tallies, formula.folded):
-                tally.add(registers[register][n], self.seen, ragged)
+            for each, (_, register) in zip(tallies, formula.folded):
+                each.add(registers[register][n], ragged)
             for register in formula.checked:
                 for _ in when(((registers[register][n] != 0) & Mask.first(count)).any()):
                     cells.work.refuse()

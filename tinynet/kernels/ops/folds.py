@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinynet.kernels.codegen import Int, Mask, Vector, Wide, variable, when
+from tinynet.kernels.codegen import Mask, Vector, Wide, variable
 from tinynet.kernels.codegen.elementary import maximum, minimum
 from tinynet.kernels.codegen.pointers import Count
 from tinynet.kernels.codegen.values import Real
@@ -44,8 +44,8 @@ class Tally:
         self.fold, self.wide = fold, wide
         self.totals = [variable((Wide if wide else Vector).of(fold.start)) for _ in fold.powers]
 
-    def add(self, x: Vector, seen: Int, count: Count | None = None) -> None:
-        """Take in `count` lanes, or all. `seen` says how many vectors came before."""
+    def add(self, x: Vector, count: Count | None = None) -> None:
+        """Take in `count` lanes, or all."""
         x = x if count is None else Mask.first(count).select(x, self.fold.start)
         cell = x.widened() if self.wide else x
         for power, total in zip(self.fold.powers, self.totals):
@@ -62,10 +62,11 @@ class CentredTally(Tally):
         super().__init__(fold, wide=False)
         self.pivot = variable(Vector.of(0))
 
-    def add(self, x: Vector, seen: Int, count: Count | None = None) -> None:
-        for _ in when(seen == 0):
-            self.pivot.set((abs(x) < math.inf).select(x, 0))
-        super().add(x - self.pivot, seen)
+    def centre_on(self, first: Vector) -> None:
+        self.pivot.set((abs(first) < math.inf).select(first, 0))
+
+    def add(self, x: Vector, count: Count | None = None) -> None:
+        super().add(x - self.pivot)
 
     def results(self, seen: Wide) -> list[Wide]:
         pivot, (total, *squares) = self.pivot.widened(), super().results(seen)

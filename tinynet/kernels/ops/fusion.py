@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tinynet.core.op import FLOAT32, Shape
-from tinynet.kernels.codegen import Vector
-from tinynet.kernels.ops.epilogue import Epilogue, Folding, Formula, Instruction
+from tinynet.kernels.codegen import LANES, Vector
+from tinynet.kernels.ops.epilogue import Epilogue, Folding, Formula, Instruction, length_of, vectors
 from tinynet.kernels.ops.folds import Fold
 from tinynet.kernels.schedule.calls import ALONE, Axis, Call
 from tinynet.kernels.schedule.views import Buffer, Time, View, dense_strides
 
 FLOAT64 = np.dtype("float64")
 NOWHERE = Buffer(0)
-MOST_INSTRUCTIONS, MOST_OPERANDS = 64, 16  # in one kernel, to bound its registers and compile time
+MOST_INSTRUCTIONS, MOST_OPERANDS = 200, 16  # in one kernel, to bound its registers and compile time
 
 
 def layout(shape: Shape, order: Sequence[int] | None = None) -> View:
@@ -45,7 +45,8 @@ class Expr:
     ) -> None:
         self.like = like  # the order in memory that suits it, if any does
         self.function, self.inputs, self.view = function, inputs, view
-        self.length = 1 + sum([x.length for x in inputs if x.waiting]) if function else 0
+        self.length = (length_of(function, len(inputs)) or 1) if function else 0
+        self.length += sum([x.length for x in inputs if x.waiting])
         self.host: Host | None = None
         self.parts: Sequence[Term] = ()
         self.axis, self.dtype = 0, FLOAT32
@@ -112,6 +113,7 @@ class Host:
         for i, (expr, _) in enumerate(self.results):
             expr.host, self.registers[expr] = self, i
         self.instructions: list[Instruction] = []
+        self.length = 0
         self.loads: list[View] = []
         self.stores: list[tuple[int, View]] = []
         self.reductions: list[Reduction] = []
@@ -136,8 +138,12 @@ class Host:
             if ready >= self.time or self.step_along_lanes(x.view or x.like) not in (0, 1):  # type: ignore[arg-type]
                 return False
         operands = len(self.loads) + len(self.stores) + len(new)
-        length = len(self.instructions) + expr.length
-        return expr in self.registers or (operands < MOST_OPERANDS and length < MOST_INSTRUCTIONS)
+        if expr in self.registers or operands >= MOST_OPERANDS or self.length > MOST_INSTRUCTIONS:
+            return expr in self.registers
+        # A long formula is better off in a pass of its own, with full vectors, than in idle lanes.
+        columns = self.shape[self.order[-1]]
+        thin = self.results and 3 * columns <= 2 * LANES * vectors(columns)
+        return not (thin and expr.length > 16 and all([x.like for x in leaves]))
 
     def takes(self, target: View) -> bool:
         """Whether it could store vectors there."""
@@ -164,6 +170,7 @@ class Host:
                 inputs = tuple([self.register(x, load) for x in expr.inputs])
                 self.registers[expr] = self._add((expr.function, inputs))
                 expr.host, expr.like = self, self.like
+                self.length += length_of(expr.function, len(inputs)) or 1
             else:
                 view = load(expr).fitted(self.shape)
                 if view not in self.registers:
@@ -185,8 +192,13 @@ class Host:
         `by_rows` says whether its units are rows.
         """
 
+        swept = by_rows and not self.batch and self.order[0] == 0
+
         def framed(view: View) -> View:
-            return frame(view)._replace(own=by is not None and axis.mine(view, by).own)
+            return frame(view)._replace(
+                own=by is not None and axis.mine(view, by).own,
+                swept=swept and view.size >= self.like.size <= view.buffer.size,
+            )
 
         shape, across = frame(self.like).shape, bool(self.reductions) and not self.folds_down
         formula = Formula(

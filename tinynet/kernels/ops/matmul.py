@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tinynet.kernels.codegen import (
     LANES,
     REGISTERS,
+    Bits,
     Count,
     Int,
     Pointer,
@@ -24,12 +25,13 @@ from tinynet.kernels.codegen import (
     when,
 )
 from tinynet.kernels.codegen.cpu import X86
-from tinynet.kernels.ops.epilogue import Cells, Strips, vectors, vectors_of
+from tinynet.kernels.ops.epilogue import Cells, Strip, Strips, vectors, vectors_of
 from tinynet.kernels.schedule.kernel import Input, Kernel, Nest, Work
 
 ROW_BLOCK = 192  # rows of lhs that stay in cache while the panels of rhs go by
 MOST_DEPTH = 512  # steps of k in one go. Longer sums are sums of these, so they drift less.
 BY_ROWS, BY_DEPTH, BY_PANELS, BY_GROUPS = range(4)  # what the units of work are
+type Group = tuple[Int, Int]
 
 
 class Lanes(Enum):
@@ -37,6 +39,7 @@ class Lanes(Enum):
 
     DEPTH = "each column takes `pack` lanes, for adjacent k, which are added at the end"
     ROWS = "each column takes `pack` lanes, for adjacent m, which stay apart"
+    PIXELS = "the same, but the epilogue gets each m as a row of its own"
     CHANNELS = "each column has an lhs of its own, as in a depthwise convolution"
 
 
@@ -47,6 +50,10 @@ class Tile(NamedTuple):
     width: int
     lanes: Lanes = Lanes.DEPTH
     pack: int = 1
+
+    @property
+    def rows_packed(self) -> int:
+        return self.pack if self.lanes in (Lanes.ROWS, Lanes.PIXELS) else 1
 
 
 def _step_cycles(height: int, count: int, lanes: Lanes) -> float:
@@ -62,7 +69,7 @@ def best_tile(
     """The cycles that a product takes, and the tile that is quickest for it."""
     found = []
     for pack in [n for n in (1, 2, 4, 8) if n <= min(most_pack, LANES // 2)]:
-        steps, lines = (depth, rows // pack) if lanes is Lanes.ROWS else (depth // pack, rows)
+        steps, lines = (depth // pack, rows) if lanes is Lanes.DEPTH else (depth, rows // pack)
         for count in range(1, min(vectors(columns * pack), 8 if lines < 4 else 5) + 1):
             width = min(count * LANES // pack, columns)
             # Registers: the tile, a row of rhs, and one for lhs. x86 has room for 9 row pointers.
@@ -85,8 +92,10 @@ def choose_tile(
 
     Sizes that differ from batch to batch are rounded, so that they share their code.
     """
-    usual_rows = rows if rows <= 64 or (lanes is not Lanes.DEPTH and rows < 1024) else 1152
-    usual_depth = depth if depth <= 64 and lanes is Lanes.DEPTH else 256
+    usual_rows = (
+        rows if rows <= 64 or (lanes in (Lanes.ROWS, Lanes.CHANNELS) and rows < 1024) else 1152
+    )
+    usual_depth = depth if depth <= 64 and lanes is not Lanes.ROWS else 256
     cycles, tile = best_tile(usual_rows, usual_depth, columns, lanes, adjacent & -adjacent)
     return cycles * rows / usual_rows * depth / max(usual_depth, 1), tile
 
@@ -100,6 +109,19 @@ def _pairs_added(row: list[Vector]) -> list[Vector]:
     ]
 
 
+def _every_nth(row: list[Vector], first: int, step: int) -> list[Vector]:
+    """Lanes `first`, `first + step` and so on, of all the vectors end to end."""
+    found = []
+    for start in range(0, len(row), step):
+        result = row[start].shuffled([(first + lane * step) % LANES for lane in range(LANES)])
+        for n, vector in enumerate(row[start + 1 : start + step], 1):
+            places = [divmod(first + lane * step, LANES) for lane in range(LANES)]
+            picks = [LANES + at if which == n else lane for lane, (which, at) in enumerate(places)]
+            result = result.shuffled(picks, vector)
+        found.append(result)
+    return found
+
+
 def _multiply(
     tile: Tile, rows: list[Pointer], lhs_steps: Pointer, rhs: Pointer, rhs_steps: Pointer,
     depth: Int, pieces: list[tuple[int, Count]],
@@ -108,7 +130,7 @@ def _multiply(
     sums, pack = [[variable(Vector.of(0)) for _ in pieces] for _ in rows], tile.pack
     for k in loop(0, depth):
         step, line = lhs_steps[k], rhs + rhs_steps[k]
-        if tile.lanes is Lanes.ROWS:
+        if tile.rows_packed > 1:
             spread = [lane // pack for lane in range(LANES)]
             right = [line.load(at // pack, n // pack).shuffled(spread) for at, n in pieces]
         else:
@@ -128,18 +150,22 @@ def matmul(
     work: Work, split: Int, groups: Int, inner_groups: Int, rows: Int, depth: Int, depth_block: Int,
     lhs: Input, lhs_outer: Int, lhs_inner: Int, lhs_rows: Nest, lhs_depth: Nest,
     rhs: Input, rhs_outer: Int, rhs_inner: Int, rhs_depth: Nest, rhs_panel: Int,
-    cells: Cells, *, tile: Tile, strips: Strips,
+    cells: Cells, *, tile: Tile, strips: Strips, shallow: bool,
 ) -> None:  # fmt: skip
-    """The groups are two nested loops, with an outer and an inner stride in each operand."""
+    """The groups are two nested loops, with an outer and an inner stride in each operand.
+
+    A `shallow` product has one block of k, and finishes its tiles straight from the registers.
+    """
 
     def share(kind: int, count: Int, unit: int = 1) -> tuple[Int, Int]:
         mine = split == kind
         return mine.select(work.lo * unit, 0), mine.select((work.hi * unit).at_most(count), count)
 
     summed = tile.pack if tile.lanes is Lanes.DEPTH else 1  # lanes that end as one column
+    pixels = tile.pack if tile.lanes is Lanes.PIXELS else 1  # the epilogue's rows in one of lhs
     panel, height = strips.whole or strips.rest or 1, tile.height
-    pitch = vectors(panel * summed) * LANES
-    starts, spare = Nest.table(ROW_BLOCK), stack("float", (ROW_BLOCK + height) * pitch)
+    pitch = vectors(panel * summed * pixels) * LANES
+    starts, spare = Nest.table(ROW_BLOCK + height), stack("float", (ROW_BLOCK + height) * pitch)
     lhs_steps, rhs_steps = Nest.table(MOST_DEPTH), Nest.table(MOST_DEPTH)
     k_lo, k_hi = share(BY_DEPTH, depth)
     several = k_hi - k_lo > depth_block  # then `spare` holds a block's sums between them
@@ -148,42 +174,61 @@ def matmul(
         lhs_depth.fill(lhs_steps, k, (k_hi - k).at_most(depth_block))
         rhs_depth.fill(rhs_steps, k, (k_hi - k).at_most(depth_block))
 
-    def one_panel(
-        left: Pointer, right: Pointer, count: Int, column: Int, width: Count, group: tuple[Int, Int]
+    def finish(strip: Strip, row: Int, sums: list[Vector], group: Group, first: bool) -> None:
+        for _ in range(int(math.log2(summed))):
+            sums = _pairs_added(sums)
+        for i in range(pixels):
+            results = sums if pixels == 1 else _every_nth(sums, i, pixels)
+            strip.finish(row * pixels + i, results, group=group, may_be_first=first and not i)
+
+    def by_way_of_memory(
+        strip: Strip, top: Int, count: Int, k: Int, sums: list[list[Vector]], group: Group
     ) -> None:
-        pieces = vectors_of(width * summed)
+        """Add the tile to those of earlier blocks of k. After the last, finish it row by row."""
+        kept = spare + several.select(top * pitch, 0)
+        places = [
+            (m * pitch + n * LANES, x) for m, line in enumerate(sums) for n, x in enumerate(line)
+        ]
+        for _ in when(k > k_lo):
+            for place, total in places:
+                total += kept.load(place)
+        for at, vector in places:
+            kept.store(at, vector)
+        for _ in when(k + depth_block >= k_hi):
+            for row in loop(0, (count - top).at_most(height)):
+                results = [(kept + row * pitch).load(n * LANES) for n in range(len(sums[0]))]
+                finish(strip, top + row, results, group, True)
+
+    def one_panel(
+        left: Pointer, right: Pointer, count: Int, column: Int, width: Count, group: Group
+    ) -> None:
+        pieces = vectors_of(width * summed * pixels)
         left = left + column if tile.lanes is Lanes.CHANNELS else left
         with cells.strip(column, width) as strip:
             for k in loop(k_lo, k_hi.at_least(1), depth_block):
                 for _ in when(several):
                     tabulate(k)
+                steps = (k_hi - k).at_most(depth_block)
                 for top in loop(0, count, height):
-                    # A tile that hangs over the end repeats the last row, and does not store it.
-                    lines = [left + starts[(top + m).at_most(count - 1)] for m in range(height)]
-                    steps = (k_hi - k).at_most(depth_block)
+                    work.fetch_ahead(steps * (height * len(pieces)))
+                    lines = [left + (starts + top)[m] for m in range(height)]
                     sums = _multiply(tile, lines, lhs_steps, right, rhs_steps, steps, pieces)
-                    kept = spare + several.select(top * pitch, 0)
-                    places = [
-                        (m * pitch + at, total)
-                        for m, totals in enumerate(sums)
-                        for (at, _), total in zip(pieces, totals)
-                    ]
-                    for _ in when(k > k_lo):
-                        for place, total in places:
-                            total += kept.load(place)
-                    for at, vector in places:
-                        kept.store(at, vector)
-                    for _ in when(k + depth_block >= k_hi):
-                        for row in loop(0, (count - top).at_most(height)):
-                            results = [(kept + row * pitch).load(at) for at, _ in pieces]
-                            for _ in range(int(math.log2(summed))):
-                                results = _pairs_added(results)
-                            strip.finish(top + row, results, group=group)
+                    if not shallow:
+                        by_way_of_memory(strip, top, count, k, sums, group)
+                        continue
+                    for m, results in enumerate(sums):
+                        for _ in when(count - top > m):
+                            finish(strip, top + m, results, group, m == 0)
 
     for _ in when(~several):
         tabulate(k_lo)
-    for first, count in cells.blocks(*share(BY_ROWS, rows), ROW_BLOCK // height * height):
-        lhs_rows.fill(starts, first, count)
+    most = ROW_BLOCK // (height * pixels) * height * pixels
+    for first, block in cells.blocks(*share(BY_ROWS, rows), most):
+        count = block // pixels
+        lhs_rows.fill(starts, first // pixels, count)
+        # A tile that hangs over the end repeats the last row, and does not store it.
+        for at in range(0, height, LANES):
+            starts.store(count + at, Bits.of(starts[count - 1]))
         for g in loop(*share(BY_GROUPS, groups)):
             outer, inner = g // inner_groups, g % inner_groups
             left = lhs + (outer * lhs_outer + inner * lhs_inner)

@@ -1,19 +1,15 @@
 """Ops that work cell by cell. An op's own formula is its kernel."""
 
-import functools
-from collections.abc import Callable
-
 import numpy as np
 
 from tinynet.core import ops
 from tinynet.core.graph import Step
 from tinynet.core.op import FLOAT32, INT32, INT64
 from tinynet.kernels.codegen import Bits, Count, Int, Vector
-from tinynet.kernels.codegen.code import stage
 from tinynet.kernels.codegen.pointers import CELLS
 from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops.builder import Builder
-from tinynet.kernels.ops.epilogue import Cells, vectors_of
+from tinynet.kernels.ops.epilogue import Cells, length_of, vectors_of
 from tinynet.kernels.ops.fusion import FLOAT64, Host, Term, layout
 from tinynet.kernels.ops.sweeps import Source, Sweep, hints_for, swept
 from tinynet.kernels.schedule.calls import Call
@@ -23,21 +19,11 @@ from tinynet.kernels.schedule.views import channels_last
 LOADABLE = CELLS.keys() - {FLOAT64}  # kernels read these as float32
 
 
-@functools.cache
-def runs_on_vectors(formula: Callable[..., object], operands: int) -> bool:
-    """Whether it uses only what the kernel language has."""
-    try:
-        stage(lambda: Vector.of(formula(*[Vector.of(0)] * operands)))  # type: ignore[arg-type]
-    except TypeError, AttributeError:
-        return False
-    return True
-
-
 def lower_pointwise(builder: Builder, step: Step) -> bool:
     formula, inputs = step.op.formula, step.inputs
     if step.output.dtype != FLOAT32 or any([x.dtype not in LOADABLE for x in inputs]):
         return False
-    if not formula or not runs_on_vectors(formula, len(inputs)):
+    if not formula or length_of(formula, len(inputs)) is None:
         return False
     terms = [builder[x] for x in inputs]
     builder[step.output] = builder.apply(formula, *terms, shape=step.output.shape)

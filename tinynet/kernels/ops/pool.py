@@ -17,7 +17,7 @@ from tinynet.core.op import FLOAT32, INT32, Shape
 from tinynet.core.ops.pool import real_cells
 from tinynet.core.ops.resample import AxisMap
 from tinynet.core.window import Window
-from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, Wide, loop, variable
+from tinynet.kernels.codegen import LANES, Bits, Count, Int, Pointer, Vector, Wide, loop, variable
 from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops import folds
 from tinynet.kernels.ops.builder import Builder
@@ -36,11 +36,20 @@ class Table(NamedTuple):
 
     places: np.ndarray
     weights: np.ndarray | None = None
+    steps: tuple[int, int] | None = None  # from result to result and place to place, if even
+
+
+def _table(places: np.ndarray, weights: np.ndarray | None = None) -> Table:
+    """Evenly spaced places from 0 on, as most poolings have, need not be looked up."""
+    (results, count), places = places.shape, places.astype(INT32)
+    steps = int(places[min(1, results - 1), 0]), int(places[0, min(1, count - 1)])
+    even = np.add.outer(np.arange(results) * steps[0], np.arange(count) * steps[1])
+    return Table(places, weights, steps if (places == even).all() else None)
 
 
 class Tap(NamedTuple):
-    offset: Int  # in the source
-    position: Int  # in a flat image
+    offset: Int  # in the source, from the row's origin
+    position: Int  # in a flat image, likewise
     weight: Vector | None
 
 
@@ -51,36 +60,46 @@ class Taps:
     def write(cls, value: tuple[View, Sequence[Table]], arguments: Arguments) -> object:
         source, tables = value
         grid = (source.shape[0], *[len(table.places) for table in tables])
-        arguments.nest(list(zip(grid, (source.strides[0], *[0] * len(tables)))))
+        moves = [table.steps[0] if table.steps else 0 for table in tables]
+        flats = dense_strides(source.shape[2:])
+        for first, strides in (source.strides[0], source.strides[2:]), (0, flats):
+            arguments.nest(list(zip(grid, (first, *map(operator.mul, moves, strides)))))
         unrolled = math.prod([table.places.shape[1] for table in tables]) <= MOST_UNROLLED
         shape = []
-        for axis, (table, flat) in enumerate(zip(tables, dense_strides(source.shape[2:])), 1):
-            count = table.places.shape[1]
-            arguments.nest([(size, count * (a == axis)) for a, size in enumerate(grid)])
-            arguments.words += count, source.strides[1 + axis], flat
-            for contents in table:
-                if contents is not None:
-                    arguments.address(View.table(contents))
+        for axis, ((places, weights, steps), flat) in enumerate(zip(tables, flats), 1):
+            count, apart = places.shape[1], steps[1] if steps else 1
+            arguments.words += count, apart * source.strides[1 + axis], apart * flat
+            listed = [x for x in (None if steps else places, weights) if x is not None]
+            if listed:
+                arguments.nest([(size, count * (a == axis)) for a, size in enumerate(grid)])
+            for contents in listed:
+                arguments.address(View.table(contents))
             few = unrolled or (axis > len(tables) - 2 and count <= 3)
-            shape.append((count if few else 0, table.weights is not None))
+            shape.append((count if few else 0, not steps, weights is not None))
         return tuple(shape)
 
     @classmethod
-    def read(cls, work: Work, shape: Sequence[tuple[int, bool]]) -> Taps:
+    def read(cls, work: Work, shape: Sequence[tuple[int, bool, bool]]) -> Taps:
         return cls(work, shape)
 
-    def __init__(self, work: Work, shape: Sequence[tuple[int, bool]]) -> None:
-        self.nests, self.axes = [work.nest()], []
-        for unrolled, weighted in shape:
-            self.nests.append(work.nest())
+    def __init__(self, work: Work, shape: Sequence[tuple[int, bool, bool]]) -> None:
+        self.nests: list[tuple[Nest, Pointer]] = []
+        self.offsets, self.positions, self.axes = self._nest(work), self._nest(work), []
+        for unrolled, listed, weighted in shape:
             count, stride, flat = work.number(), work.number(), work.number()
-            places, weights = work.address("i32"), work.address("float") if weighted else None
-            self.axes.append((unrolled or count, stride, flat, places, weights))
-        self.tables = [Nest.table(MOST_ROWS) for _ in self.nests]
+            starts = self._nest(work) if listed or weighted else None
+            places = work.address("i32") if listed else None
+            weights = work.address("float") if weighted else None
+            self.axes.append((unrolled or count, stride, flat, starts, places, weights))
 
-    def begin(self, first: Int, count: Int) -> None:
-        for nest, table in zip(self.nests, self.tables):
-            nest.fill(table, first, count)
+    def _nest(self, work: Work) -> Pointer:
+        self.nests.append((work.nest(), Nest.table(MOST_ROWS)))
+        return self.nests[-1][1]
+
+    def begin(self, first: Int, count: Int, positions: bool) -> None:
+        for nest, table in self.nests:
+            if positions or table is not self.positions:
+                nest.fill(table, first, count)
 
     def visit(self, row: Int, action: Callable[[Tap], None], only_first: bool = False) -> None:
         """Do the action for each tap of a row of the block, in C order."""
@@ -88,26 +107,25 @@ class Taps:
         def descend(axis: int, tap: Tap) -> None:
             if axis == len(self.axes):
                 return action(tap)
-            count, stride, flat, places, weights = self.axes[axis]
-            start = self.tables[1 + axis][row]
-            for i in (
-                range(1) if only_first else range(count) if type(count) is int else loop(0, count)
-            ):
-                place, weight = places[start + i], tap.weight
+            count, stride, flat, starts, places, weights = self.axes[axis]
+            count, start = 1 if only_first else count, 0 if starts is None else starts[row]
+            for i in range(count) if isinstance(count, int) else loop(0, count):
+                place, weight = i if places is None else (places + start)[i], tap.weight
                 if weights is not None:
-                    own = weights.splat(start + i)
+                    own = (weights + start).splat(i)
                     weight = own if weight is None else weight * own
-                descend(
-                    axis + 1, Tap(tap.offset + place * stride, tap.position + place * flat, weight)
-                )
+                offset, position = tap.offset + stride * place, tap.position + flat * place
+                descend(axis + 1, Tap(offset, position, weight))
             return None
 
-        descend(0, Tap(self.tables[0][row], Int.of(0), None))
+        descend(0, Tap(Int.of(0), Int.of(0), None))
 
 
-def _sweep(work: Work, taps: Taps, cells: Cells, strips: Strips, source: Source) -> None:
+def _sweep(
+    work: Work, taps: Taps, cells: Cells, strips: Strips, source: Source, positions: bool = False
+) -> None:
     def begin(first: Int, count: Int) -> Source:
-        taps.begin(first, count)
+        taps.begin(first, count, positions)
         return source
 
     Sweep(strips).run(work, cells, work.hi, begin)
@@ -118,7 +136,7 @@ def max_pool(work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips) 
     """Gives the maxima and their positions. The first of equal values wins, or the first NaN."""
 
     def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
-        pieces = vectors_of(width)
+        pieces, origin = vectors_of(width), taps.offsets[row] + column
         best = [variable(Vector.of(-math.inf)) for _ in pieces]
         winners = [variable(Bits.of(0)) for _ in pieces]
 
@@ -128,16 +146,16 @@ def max_pool(work: Work, x: Input, taps: Taps, cells: Cells, *, strips: Strips) 
 
         def challenge(tap: Tap) -> None:
             for (at, count), most, winner in zip(pieces, best, winners):
-                new = (x + (tap.offset + column)).load(at, count)
+                new = (x + origin + tap.offset).load(at, count)
                 wins = ~(new <= most) & (most == most)
                 winner.set(wins.select(Bits.of(tap.position), winner))
                 most.set(wins.select(new, most))
 
         taps.visit(row, start, only_first=True)
         taps.visit(row, challenge)
-        return [best, winners]
+        return [best, [winner + taps.positions[row] for winner in winners]]
 
-    _sweep(work, taps, cells, strips, source)
+    _sweep(work, taps, cells, strips, source, positions=True)
 
 
 @Kernel
@@ -155,20 +173,21 @@ def max_unpool(
     table = Nest.table(MOST_ROWS)
 
     def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
-        pieces, here = vectors_of(width), Bits.of(table[row])
+        pieces, origin = vectors_of(width), taps.offsets[row] + column
+        here = Bits.of(table[row])
         totals = [variable(Vector.of(0)) for _ in pieces]
 
         def collect(tap: Tap) -> None:
             for (at, count), total in zip(pieces, totals):
-                won = (winners + (tap.offset + column)).load_bits(at, count) == here
+                won = (winners + origin + tap.offset).load_bits(at, count) == here
                 won = won if tap.weight is None else won & (tap.weight != 0)
-                total.set(won.select(total + (g + (tap.offset + column)).load(at, count), total))
+                total.set(won.select(total + (g + origin + tap.offset).load(at, count), total))
 
         taps.visit(row, collect)
         return [totals]
 
     def begin(first: Int, count: Int) -> Source:
-        taps.begin(first, count)
+        taps.begin(first, count, False)
         positions.fill(table, first, count)
         return source
 
@@ -185,12 +204,12 @@ def resample(
     """
 
     def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
-        pieces = vectors_of(width)
+        pieces, origin = vectors_of(width), taps.offsets[row] + column
         totals = [variable((Wide if wide else Vector).of(-0.0)) for _ in pieces]
 
         def add(tap: Tap) -> None:
             for (at, count), total in zip(pieces, totals):
-                cell = (x + (tap.offset + column)).load(at, count)
+                cell = (x + origin + tap.offset).load(at, count)
                 cell = cell if tap.weight is None else cell * tap.weight
                 more = total + (cell.widened() if wide else cell)
                 total.set((tap.weight != 0).select(more, total) if gaps else more)
@@ -237,12 +256,12 @@ def _even_rows(targets: np.ndarray, sources: np.ndarray, weights: np.ndarray, co
     shape = count, int(slots.max(initial=0)) + 1
     places, shares = np.zeros(shape, INT32), np.zeros(shape, FLOAT32)
     places[targets, slots], shares[targets, slots] = sources, weights
-    return Table(places, None if (shares == 1).all() else shares)
+    return _table(places, None if (shares == 1).all() else shares)
 
 
 @functools.lru_cache(64)
 def _cells_of_windows(window: Window, size: Shape, axis: int) -> Table:
-    return Table(real_cells(window, size, axis).astype(INT32))
+    return _table(real_cells(window, size, axis))
 
 
 @functools.lru_cache(64)
@@ -303,7 +322,7 @@ def _passes(tables: Sequence[Table], sizes: Shape) -> Iterator[list[Table]]:
         return
     now = list(sizes)
     for axis, table in enumerate(tables):
-        same = [Table(np.arange(size, dtype=INT32)[:, None]) for size in now]
+        same = [_table(np.arange(size)[:, None]) for size in now]
         yield [*same[:axis], table, *same[axis + 1 :]]
         now[axis] = len(table.places)
 

@@ -25,6 +25,7 @@ from tinynet.kernels.schedule.views import View, dense_strides
 
 CACHED_CELLS = 64_000  # weights of up to this size stay in a core's cache
 NEAREST_CACHE = 8_000  # cells
+SHALLOW, MOST_UNROLLED = 200, 400  # the depth, and instructions, for which an epilogue is unrolled
 MOVE_COST = 0.3  # cycles to rearrange one cell
 
 
@@ -113,7 +114,12 @@ class Product(NamedTuple):
         if batch and rows >= batch.tasks * least // 3:
             return batch, BY_ROWS, -(-least * batch.items // rows)
         options = [
-            (divided(rows, cost, tile.height, max(rows // (least // 2 or 1), 1)), BY_ROWS),
+            (
+                divided(
+                    rows, cost, tile.height * tile.rows_packed, max(rows // (least // 2 or 1), 1)
+                ),
+                BY_ROWS,
+            ),
             (divided(groups, cost), BY_GROUPS),
             (divided(-(-self.rhs.columns // tile.width), cost), BY_PANELS),
         ]
@@ -130,22 +136,24 @@ class Product(NamedTuple):
         dims, cut = self.lhs.dims, 2 + self.row_axes
         spread = tile.pack if tile.lanes is Lanes.ROWS else 1
         if tile.pack > 1:
-            at = cut - 1 if spread > 1 else -1
+            at = cut - 1 if tile.rows_packed > 1 else -1
             dims[at] = dims[at][0] // tile.pack, tile.pack
         units = (rows, depth, -(-columns // tile.width), groups)[split]
         # With many rows, a block of rhs should stay in the nearest cache while they go by.
         block = max(NEAREST_CACHE // (tile.width * tile.pack // spread), 64) if rows > 32 else 512
         block = min(block, kernel.MOST_DEPTH)
-        flops = 2 * groups * rows * depth * columns * tile.pack
-        label = f"{groups}x{rows * spread}x{depth * tile.pack // spread}x{columns}"
+        length = tile.height * tile.rows_packed * vectors(tile.width) * cells.formula.length
+        flops = 2 * groups * rows * spread * depth * columns * tile.pack // tile.rows_packed
+        label = f"{groups}x{rows * spread}x{depth * tile.pack // tile.rows_packed}x{columns}"
         return Call(
-            kernel.matmul, axis, units, Hints(least_chunk, timing, flops, label),
+            kernel.matmul, axis, units, Hints(least_chunk, timing, flops, label, int(flops / columns / tile.pack / 2) * vectors(columns * tile.pack)),
             split=split, groups=groups, inner_groups=dims[1][0], rows=rows, depth=depth,
             depth_block=block if split == BY_DEPTH else -(-depth // -(-depth // block)) if depth else 1,
             lhs=self.lhs._replace(own=own[0]), lhs_outer=dims[0][1], lhs_inner=dims[1][1],
             lhs_rows=dims[2:cut], lhs_depth=dims[cut:] if depth else [],
             rhs=view._replace(own=own[1]), rhs_outer=view.strides[0], rhs_inner=view.strides[1],
             rhs_depth=view.dims[2:] if depth else [], rhs_panel=panel_stride,
+            shallow=depth <= min(block, SHALLOW) and split != BY_DEPTH and length <= MOST_UNROLLED,
             cells=cells, tile=tile, strips=Strips.of(columns * spread, tile.width * spread),
         )  # fmt: skip
 

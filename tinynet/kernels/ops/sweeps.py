@@ -51,7 +51,7 @@ class Sweep(NamedTuple):
 def plan_sweep(epilogue: Epilogue, wide: int = 4) -> Sweep:
     """Strips of `wide` vectors, or fewer for a long formula. Like sizes share their code."""
     formula, (*rows, columns) = epilogue.formula, epilogue.shape
-    wide = min(wide, 4 if len(formula.instructions) < 12 else 2) * LANES
+    wide = min(wide, 4 if formula.length < 30 else 2) * LANES
     down = formula.folded and not formula.across
     if columns * math.prod(rows) <= FEW_CELLS:
         return Sweep(Strips(0, None), formula.across)
@@ -102,7 +102,7 @@ def swept(
     frame = _frame(host, views, batch.items if batch else 1)
     *sizes, columns = frame(host.like).shape
     rows, down = math.prod(sizes), bool(host.reductions) and host.folds_down
-    cost = rows * vectors(columns) * (cost + 2 * len(views) + len(host.instructions))
+    cost = rows * vectors(columns) * (cost + 2 * len(views) + host.length / 2)
     if not batch and not down and rows < 32 and columns >= 64 * rows:
         strips = Strips(4 * LANES, None)
         axis = divided(units := -(-columns // strips.whole), cost)

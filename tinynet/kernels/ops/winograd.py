@@ -134,7 +134,7 @@ class Tiling:
         )
         shift = -before[0] * images.strides[2] - before[1] * images.strides[3]
         own = self.axis is self.builder.batch and self.axis.mine(images).own
-        return images._replace(offset=images.offset + shift, own=own)
+        return images._replace(offset=images.offset + shift, own=own, swept=True)
 
     def patches(self, images: View) -> Dims:
         sample, _, row, pixel = images.strides

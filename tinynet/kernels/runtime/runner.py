@@ -26,16 +26,31 @@ def _wait(board: Pointer, spins: Int) -> None:
         invoke(board[GIVE_WAY])
 
 
+def _list_ahead(chain: Pointer, work: Pointer, ahead: Pointer, first: Int) -> None:
+    """Tell the kernels which memory the chunk from `first` on will need."""
+    last = (first + chain[words.CHUNK]).at_most(chain[words.ITEMS])
+    count = ((first >= 0) & (first < last)).select(chain[words.STREAMS], 0)
+    for i in loop(0, count):
+        stream = chain + (words.CHAIN + words.STREAM * i)
+        start = share.array_address(work, stream[0]) + stream[1]
+        ahead[2 * i], ahead[2 * i + 1] = start + first * stream[2], start + last * stream[2]
+    ahead[2 * count] = ahead[2 * count + 1] = 0
+    work[share.AHEAD], work[share.PACE] = ahead.address, chain[words.PACE]
+
+
 def _run_task(job: Pointer, chain: Pointer, task: Int, work: Pointer) -> None:
     """Take the task's items through the chain's calls, a chunk at a time."""
     tasks, items, grain = chain[words.TASKS], chain[words.ITEMS], chain[words.GRAIN]
     grains, chunk, clock = (items + grain - 1) // grain, chain[words.CHUNK], job[CLOCK]
     start, stop = grains * task // tasks * grain, grains * (task + 1) // tasks * grain
-    work[share.TASK] = task
+    work[share.TASK], ahead = task, stack("i64", 2 * words.MOST_STREAMS + 2)
+    previous = (task > 0).select(grains * (task - 1) // tasks * grain, -1)
+    next_task = (work[share.THREAD] & 1 == 0).select(stop, previous)  # most likely
     for first in loop(start, stop.at_most(items), chunk):
         work[share.FIRST], work[share.LAST] = first, (first + chunk).at_most(stop).at_most(items)
         work[share.CONTINUING] = first - start
-        at = variable(Int.of(words.CHAIN))
+        _list_ahead(chain, work, ahead, (first + chunk < stop).select(first + chunk, next_task))
+        at = variable(words.CHAIN + words.STREAM * chain[words.STREAMS])
         for _ in repeat_while(lambda: at < chain[words.CHAIN_LENGTH]):  # noqa: B023
             call = chain + at
             spent = Pointer.at(clock) + (call[words.NUMBER] * MOST_TASKS + task)

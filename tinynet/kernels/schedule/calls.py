@@ -62,6 +62,7 @@ class Hints(NamedTuple):
     timing: Timing = Timing.IN_TURN
     flops: float = 0
     label: str = ""
+    multiply_adds: int = 0  # of vectors, if it fetches ahead meanwhile
 
 
 PLAIN, EARLY = Hints(), Hints(timing=Timing.EARLY)

@@ -26,13 +26,14 @@ from tinynet.kernels.codegen.pointers import CELLS, Cell, invoke
 from tinynet.kernels.schedule.views import Buffer, Dims, View, merged
 
 # The words in which the runner tells a kernel about its share of the work.
-ARRAYS, FIRST, LAST, TASK, THREAD, CONTINUING, FLAG, WALK, WORK_SIZE = range(9)
+ARRAYS, FIRST, LAST, TASK, THREAD, CONTINUING, FLAG, WALK, AHEAD, PACE, WORK_SIZE = range(11)
 # An address is five words: which array, an offset in it, and steps per item, task and thread.
 ADDRESS = [0] * 5
 TABLES, PREPARED, SAVED, WORKSPACE, ARENAS = range(5)  # the first arrays, aligned before use
 ALIGNMENT = 64
 FIRST_ITEM = tuple.__basicsize__ // 8  # where a tuple keeps its items
 DATA = object.__basicsize__ // 8  # where a NumPy array keeps its address, as its C API fixes
+MOST_AHEAD = 48 * ALIGNMENT  # bytes to fetch in one go, beyond which they only queue
 MOST_AXES = 64  # as in NumPy
 
 
@@ -64,6 +65,12 @@ class Arguments:
             self.words += run
 
 
+def array_address(share: Pointer, source: Int) -> Int:
+    """Where the cells of one of the runner's arrays begin."""
+    start = Pointer.at(Pointer.at(share[ARRAYS])[FIRST_ITEM + source])[DATA]
+    return (source < ARENAS).select((start + (ALIGNMENT - 1)) & -ALIGNMENT, start)
+
+
 class Work:
     """A kernel's first parameter. It is to do the units from `lo` up to `hi`."""
 
@@ -77,6 +84,20 @@ class Work:
         """Stop the program: a value is wrong, and the op's reference will say which."""
         Pointer.at(self._share[FLAG]).exchange(0, 0, 1)
 
+    def fetch_ahead(self, multiply_adds: Int) -> None:
+        """Memory would idle during that much arithmetic, so start on what the next chunk needs.
+
+        AHEAD points into a list of (address, end), which ends with a pair of zeros.
+        """
+        stretch = Pointer.at(self._share[AHEAD])
+        start, end = stretch[0], stretch[1]
+        for _ in when(end != 0):
+            stop = start + (multiply_adds * self._share[PACE] >> 8).at_most(MOST_AHEAD)
+            for line in loop((start + (ALIGNMENT - 1)) & -ALIGNMENT, stop, ALIGNMENT):
+                Pointer.at(line).prefetch()
+            stretch[0] = stop
+            self._share[AHEAD] = (stretch + (stop < end).select(0, 2)).address
+
     def _take(self, count: Int | int) -> Pointer:
         words, self._words = self._words, self._words + count
         return words
@@ -86,8 +107,7 @@ class Work:
 
     def address(self, cell: Cell) -> Pointer:
         words, share = self._take(len(ADDRESS)), self._share
-        start = Pointer.at(Pointer.at(share[ARRAYS])[FIRST_ITEM + words[0]])[DATA]
-        start = (words[0] < ARENAS).select((start + (ALIGNMENT - 1)) & -ALIGNMENT, start)
+        start = array_address(share, words[0])
         shift = share[FIRST] * words[2] + share[TASK] * words[3] + share[THREAD] * words[4]
         return Pointer.at(start + words[1] + shift, cell)
 

@@ -29,7 +29,7 @@ class Chain:
     def suits(self, call: Call, footprint: int) -> bool:
         """Whether one size of chunk would serve both."""
         least = max(call.hints.least_chunk, self.least_chunk)
-        return least == 1 or least * max(self.footprint, footprint) <= 3 * CACHE * self.axis.items
+        return least <= 2 or least * max(self.footprint, footprint) <= 6 * CACHE * self.axis.items
 
     @property
     def chunk(self) -> int:
@@ -43,6 +43,19 @@ class Chain:
 type Stage = list[Chain]  # which are independent of each other
 
 
+def _independent_first(calls: Iterable[Call]) -> tuple[list[Call], list[Call]]:
+    """The early calls that need nothing from the others, such as packing weights; and the rest."""
+    first, rest, later = [], [], set[Buffer]()
+    for call in calls:
+        early = call.hints.timing is Timing.EARLY and call.address
+        if early and later.isdisjoint([view.buffer for view in call.arguments.reads]):
+            first.append(call)
+        else:
+            rest.append(call)
+            later.update(call.arguments.writes)
+    return first, rest
+
+
 def stages_of(calls: Iterable[Call]) -> list[Stage]:
     """Each call goes in the first stage that its inputs and its timing allow.
 
@@ -51,7 +64,10 @@ def stages_of(calls: Iterable[Call]) -> list[Stage]:
     stages: list[dict[Axis, Chain]] = []
     writers: dict[Buffer, list[Chain]] = defaultdict(list)
     turn = floor = 0
-    for call in calls:
+    first, rest = _independent_first(calls)
+    for call in first + rest:
+        if rest and call is rest[0]:  # so that no chain is cut short to wait for its weights
+            turn = len(stages)
         axis, views = call.axis, call.arguments.views
         small = axis is ALONE and call.arguments.reads
         timing = Timing.EARLY if small else call.hints.timing

@@ -57,6 +57,7 @@ class View(NamedTuple):
 
     own: a call touches only the share of the buffer that belongs to its own items.
     task_step: each task has a copy of its own, this far from the last.
+    swept: a call goes through the buffer roughly in step with its items.
     """
 
     buffer: Buffer
@@ -65,6 +66,7 @@ class View(NamedTuple):
     strides: Shape
     own: bool = False
     task_step: int = 0
+    swept: bool = False
 
     @staticmethod
     def new(shape: Shape, order: Sequence[int] | None = None, dtype: np.dtype = FLOAT32) -> View:
