@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
-# Stack probes are inlined, since Windows would otherwise need `__chkstk` from a C library.
-ATTRIBUTES = 'nounwind "probe-stack"="inline-asm" "min-legal-vector-width"="512"'
+ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 type Name = tuple[FrameType, str]  # a Python variable
 

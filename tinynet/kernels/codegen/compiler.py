@@ -1,8 +1,10 @@
 """From a staged function to the address of its machine code."""
 
+import ctypes
 import functools
 import hashlib
 import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -34,6 +36,9 @@ def machine_for(target: Target) -> llvm.TargetMachine:
 @functools.cache
 def _engine() -> tuple[llvm.ExecutionEngine, llvm.TargetMachine]:
     machine = machine_for(TARGET)
+    if sys.platform == "win32":  # there a frame larger than a page calls this, to grow the stack
+        probe = ctypes.cast(ctypes.windll.ntdll["__chkstk"], ctypes.c_void_p)
+        llvm.add_symbol("__chkstk", probe.value)
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine), machine
 
 
