@@ -109,12 +109,12 @@ def tanh(x: Vector) -> Vector:
 
 
 def erf(x: Vector) -> Vector:
-    """Its series near zero, and Abramowitz and Stegun's formula 7.1.26 elsewhere."""
-    series = [2 / math.pi**0.5 * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(7)]
-    t = 1 / (1 + 0.3275911 * abs(x))
-    tail = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    far = (1 - tail * exp(-x * x)).intrinsic("copysign", x)
-    return (abs(x) < 0.6).select(x * polynomial(x * x, series), far)
+    """x P(x**2) / Q(x**2), fitted for the least relative error below 3.9. Beyond, erf rounds to 1."""
+    p = 1.12837915, 0.189667332, 0.0526681516, 0.00373836823, 0.000285062761, 2.06647028e-06
+    q = 1.0, 0.501421078, 0.113819169, 0.0149143215, 0.00115738165, 3.82700191e-05
+    size, square = abs(x), x * x
+    near = minimum(size * polynomial(square, p) / polynomial(square, q), x.of(1))
+    return (size > 3.9).select(1, near).intrinsic("copysign", x)
 
 
 def maximum[R: Real](a: R, b: R) -> R:

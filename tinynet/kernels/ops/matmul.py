@@ -72,8 +72,8 @@ def best_tile(
         steps, lines = (depth // pack, rows) if lanes is Lanes.DEPTH else (depth, rows // pack)
         for count in range(1, min(vectors(columns * pack), 8 if lines < 4 else 5) + 1):
             width = min(count * LANES // pack, columns)
-            # Registers: the tile, a row of rhs, and one for lhs. x86 has room for 9 row pointers.
-            tallest = min((REGISTERS - 1 - (not X86)) // count - 1, 9 if X86 else 12)
+            # A quarter of the registers are for the operands, and x86 has room for 8 row pointers.
+            tallest = min(REGISTERS * 3 // 4 // count, 9 if count == 1 else 8 if X86 else 12)
             for height in {min(n, lines) for n in range(max(tallest - 3, 1), tallest + 1)}:
                 panels = [count] * (columns // width) + [vectors(columns % width * pack)]
                 each = sum([

@@ -116,7 +116,7 @@ class Product(NamedTuple):
         options = [
             (
                 divided(
-                    rows, cost, tile.height * tile.rows_packed, max(rows // (least // 2 or 1), 1)
+                    rows, cost, tile.height * tile.rows_packed, max(rows // (least // 6 or 1), 1)
                 ),
                 BY_ROWS,
             ),

@@ -293,7 +293,10 @@ def input_gradient(
 def weight_cost(conv: Convolution) -> tuple[float, float]:
     """The cycles for a weight gradient: directly, and this way."""
     direct, _ = choose_tile(conv.taps * conv.ins, conv.pixels, conv.outs, Lanes.ROWS, conv.ins)
-    return direct, cost(conv, conv.y, 8) / 0.85
+    tiles, channels = conv.pixels // 16, conv.ins + conv.outs
+    # With few tiles, they all go out to memory before the product begins.
+    spilt = 4 * CELLS * tiles * vectors(channels) if tiles < 8 * max(conv.ins, conv.outs) else 0
+    return direct, (cost(conv, conv.y, 8) + spilt) / 0.85
 
 
 def weight_gradient(builder: Builder, conv: Convolution) -> View | None:
