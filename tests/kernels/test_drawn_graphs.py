@@ -1,10 +1,12 @@
 """Whole plans against the float64 reference: tangled formulas, and nets large enough to be cut up.
 
-Here work is divided as it is in real use, and every value may have several readers.
+Without guards, work is divided as it is in real use. Every value may have several readers.
 """
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from kernels.comparing import BATCHES, CHANNELS, check_net, on_kernels
 
 from tinynet import Tensor, autograd, kernels, nd, nn
 from tinynet.testing import strategies
@@ -39,7 +41,7 @@ def outcome(block, arrays, dtype, layout="c"):
         x.attach_grad()
     with autograd.record():
         y = block(*inputs)
-    y.backward(np.random.default_rng(0).normal(size=y.shape))
+    y.backward(np.random.default_rng(0).normal(size=y.shape).astype(dtype))
     trained = [p for p in block.collect_params().values() if p.grad_req != "null"]
     found = [y, block(*inputs), *[x.grad for x in inputs], *[p.grad() for p in trained]]
     return [x.asnumpy() for x in found]
@@ -65,12 +67,10 @@ def test_tangled_formulas(seed):
     block, arrays = nn.Lambda(function), source.normal(size=(2, *shape)).astype("f")
     with kernels.force("reference"):
         wanted = outcome(block, arrays, "float64")
-    block.hybridize()
-    with kernels.force("kernels") as ran:
+    with on_kernels():
         assert_agree(
             outcome(block, arrays, "float32", source.choice(["c", "channels-last"])), wanted
         )
-    assert ran
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -93,7 +93,14 @@ def test_large_nets(seed):
         layers += pick([], [("AvgPool2D", {"pool_size": 3, "strides": 2, "padding": 1})])
     case = Case((*layers, ("Dense", {"units": 10})), shape)
     x, found = source.normal(size=shape).astype("f"), []
-    for path, dtype in ("kernels", "float32"), ("reference", "float64"):
-        with kernels.force(path):
-            found.append(outcome(case.build(dtype), [x], dtype))
+    for path, dtype in (on_kernels("matmul"), "float32"), (kernels.force("reference"), "float64"):
+        net = case.build(dtype)
+        with path:
+            found.append(outcome(net, [x], dtype))
     assert_agree(*found)
+
+
+@settings(max_examples=30)
+@given(strategies.nets(BATCHES, CHANNELS, (4, 9), kinds=(*strategies.KINDS, "dropout")))
+def test_nets(guards, case):
+    check_net(case, 1e-3)
