@@ -161,6 +161,23 @@ class Lanes(Value):
         """Pick from this vector's lanes, followed by those of `other`."""
         return self.picked(str(self), str(self.of(other)), lanes)
 
+    @classmethod
+    def gathered(cls, row: Sequence[Self], places: Sequence[int]) -> list[Self]:
+        """The lanes at `places` of the vectors end to end, as vectors. Spare lanes hold anything."""
+        found = []
+        for start in range(0, len(places), LANES):
+            wanted = [divmod(place, LANES) for place in places[start : start + LANES]]
+            wanted += wanted[-1:] * (LANES - len(wanted))
+            first, *others = sorted({which for which, _ in wanted})
+            result = row[first].shuffled([lane for _, lane in wanted])
+            for other in others:
+                picks = [
+                    LANES + at if which == other else i for i, (which, at) in enumerate(wanted)
+                ]
+                result = result.shuffled(picks, row[other])
+            found.append(result)
+        return found
+
     def __array_function__(
         self, function: Callable[..., Any], _: object, operands: Sequence[Any], options: Any
     ) -> Any:

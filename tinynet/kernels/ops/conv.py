@@ -108,6 +108,10 @@ def _direct_weight_gradient(builder: Builder, conv: Convolution) -> View:
         cycles, tile = choose_tile(
             conv.taps * conv.ins, conv.pixels, conv.outs, Lanes.ROWS, adjacent
         )
+        if x.strides[-1] == conv.window.strides[-1] == 1 and dy.strides[-1] == conv.outs:
+            depth, side = conv.pixels, conv.y.shape[-1]
+            runs = choose_tile(conv.taps * conv.ins, depth, conv.outs, Lanes.RUNS, side)
+            cycles, tile = runs if runs[0] < 0.85 * cycles else (cycles, tile)
     pixels, cells = range(2, 3 + rank), range(3 + rank, 4 + 2 * rank)
     lhs = conv.windows_of(x).permuted((0, 1, *cells, *pixels))
     groups, columns = (1, conv.groups) if conv.depthwise else (conv.groups, conv.outs)
@@ -115,12 +119,13 @@ def _direct_weight_gradient(builder: Builder, conv: Convolution) -> View:
         (1, groups, conv.batch, *dy.shape[2:]),
         (0, columns * dy.strides[1], dy.strides[0], *dy.strides[2:]),
     )
+    rhs = rhs.sliced(2 + rank, 0, rhs.shape[-1] // tile.depth_packed, tile.depth_packed)
     product = Product(lhs, Panels(rhs, tile.width, columns, tile), cycles)
     total = multiply_deep(builder, product, builder.samples(conv.y.shape))
     _, group, row, column, _ = total.strides
-    ins = conv.ins // tile.pack
+    ins = conv.ins // tile.rows_packed
     return total.strided(
-        (groups, columns, ins, tile.pack, conv.taps), (group, column, row, 1, row * ins)
+        (groups, columns, ins, tile.rows_packed, conv.taps), (group, column, row, 1, row * ins)
     )
 
 

@@ -8,6 +8,7 @@ from tinynet.kernels.schedule.kernel import Input, Kernel, Nest, Output, Work
 from tinynet.kernels.schedule.views import View, merged
 
 ROWS, COLUMNS = 64, 256  # of the source, in one unit of work
+FEW_LINES = 6  # then a square of vectors would be mostly empty
 
 
 def _transposed(square: list[Vector]) -> list[Vector]:
@@ -60,6 +61,26 @@ def transpose(
                         new.store(ends[j + line] + i, spare.load(line * LANES), height - i)
 
 
+@Kernel
+def interleave(
+    work: Work, length: Int, source: Input, source_stack: Nest, target: Output, target_stack: Nest,
+    line_step: Int, *, lines: int, apart: bool,
+) -> None:  # fmt: skip
+    """A stack of a few lines, `line_step` apart, to their cells in turn; or if `apart`, back."""
+    units, matrix = (length + (COLUMNS - 1)) // COLUMNS, Nest.table(1)
+    mixing = [line * LANES + i for i in range(LANES) for line in range(lines)]
+    order = sorted(range(len(mixing)), key=mixing.__getitem__) if apart else mixing
+    for unit in loop(work.lo, work.hi):
+        old = source + source_stack.fill(matrix, unit // units, 1)[0]
+        new, first = target + target_stack.fill(matrix, unit // units, 1)[0], unit % units * COLUMNS
+        for i in loop(first, (first + COLUMNS).at_most(length), LANES):
+            at = i.at_most(length - LANES)  # the last vector may overlap the one before
+            places = [(line * line_step + at, at * lines + line * LANES) for line in range(lines)]
+            row = [old.load(place[apart]) for place in places]
+            for place, vector in zip(places, Vector.gathered(row, order)):
+                new.store(place[not apart], vector)
+
+
 def transposing(source: View, target: View, batch: Axis | None, timing: Timing) -> Call:
     """A copy between views whose inner axes differ. Axes that continue those join them."""
     free = {axis for axis, size in enumerate(source.shape) if size > 1} - ({0} if batch else set())
@@ -77,15 +98,31 @@ def transposing(source: View, target: View, batch: Axis | None, timing: Timing) 
         height, width = join(target, rows, height), join(source, columns, width)
     others = [axis for axis in range(len(source.shape)) if axis not in rows + columns]
     count = source.size // (height * width)
+    old, new = source.dims, target.dims
+    stacks = {"source_stack": [old[a] for a in others], "target_stack": [new[a] for a in others]}
+    ends = (
+        {"source": batch.mine(source), "target": batch.mine(target)}
+        if batch
+        else {"source": source, "target": target}
+    )
+    for apart, few, many, mixed, lined in (
+        (False, rows, columns, new, old),
+        (True, columns, rows, old, new),
+    ):
+        lines, length = (math.prod([old[a][0] for a in axes]) for axes in (few, many))
+        dense = merged([mixed[a] for a in many]) == [(length, lines)]
+        if len(few) == 1 and lines <= FEW_LINES and length >= LANES and dense:
+            units = count * -(-length // COLUMNS)
+            return Call(
+                interleave, batch or divided(units, source.size / 4), units, Hints(timing=timing),
+                length=length, **ends, **stacks, line_step=lined[few[0]][1], lines=lines, apart=apart,
+            )  # fmt: skip
     units = count * -(-height // ROWS) * -(-width // COLUMNS)
     cost = count * 60 * math.ceil(height / LANES) * math.ceil(width / LANES)
-    axis, old, new = batch or divided(units, cost), source.dims, target.dims
     return Call(
-        transpose, axis, units, Hints(timing=timing), rows=height, columns=width,
-        source=batch.mine(source) if batch else source,
-        source_stack=[old[a] for a in others], source_rows=[old[a] for a in rows],
-        target=batch.mine(target) if batch else target,
-        target_stack=[new[a] for a in others], target_columns=[new[a] for a in columns],
+        transpose, batch or divided(units, cost), units, Hints(timing=timing),
+        rows=height, columns=width, **ends, **stacks,
+        source_rows=[old[a] for a in rows], target_columns=[new[a] for a in columns],
     )  # fmt: skip
 
 

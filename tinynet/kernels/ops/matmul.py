@@ -38,6 +38,7 @@ class Lanes(Enum):
     """What the lanes hold. With few columns, packing several k or m beside each fills them."""
 
     DEPTH = "each column takes `pack` lanes, for adjacent k, which are added at the end"
+    RUNS = "the same, but rhs is not packed: its rows for those k follow each other"
     ROWS = "each column takes `pack` lanes, for adjacent m, which stay apart"
     PIXELS = "the same, but the epilogue gets each m as a row of its own"
     CHANNELS = "each column has an lhs of its own, as in a depthwise convolution"
@@ -50,6 +51,10 @@ class Tile(NamedTuple):
     width: int
     lanes: Lanes = Lanes.DEPTH
     pack: int = 1
+
+    @property
+    def depth_packed(self) -> int:
+        return self.pack if self.lanes in (Lanes.DEPTH, Lanes.RUNS) else 1
 
     @property
     def rows_packed(self) -> int:
@@ -69,9 +74,13 @@ def best_tile(
     """The cycles that a product takes, and the tile that is quickest for it."""
     found = []
     for pack in [n for n in (1, 2, 4, 8) if n <= min(most_pack, LANES // 2)]:
-        steps, lines = (depth // pack, rows) if lanes is Lanes.DEPTH else (depth, rows // pack)
-        for count in range(1, min(vectors(columns * pack), 8 if lines < 4 else 5) + 1):
+        steps, lines = (
+            (depth // pack, rows) if lanes in (Lanes.DEPTH, Lanes.RUNS) else (depth, rows // pack)
+        )
+        for count in range(1, min(vectors(columns * pack), 5) + 1):
             width = min(count * LANES // pack, columns)
+            if lanes is Lanes.RUNS and pack > 1 and width < columns:
+                continue
             # A quarter of the registers are for the operands, and x86 has room for 8 row pointers.
             tallest = min(REGISTERS * 3 // 4 // count, 9 if count == 1 else 8 if X86 else 12)
             for height in {min(n, lines) for n in range(max(tallest - 3, 1), tallest + 1)}:
@@ -93,9 +102,11 @@ def choose_tile(
     Sizes that differ from batch to batch are rounded, so that they share their code.
     """
     usual_rows = (
-        rows if rows <= 64 or (lanes in (Lanes.ROWS, Lanes.CHANNELS) and rows < 1024) else 1152
+        rows
+        if rows <= 64 or (lanes in (Lanes.ROWS, Lanes.RUNS, Lanes.CHANNELS) and rows < 1024)
+        else 1152
     )
-    usual_depth = depth if depth <= 64 and lanes is not Lanes.ROWS else 256
+    usual_depth = depth if depth <= 64 and lanes not in (Lanes.ROWS, Lanes.RUNS) else 256
     cycles, tile = best_tile(usual_rows, usual_depth, columns, lanes, adjacent & -adjacent)
     return cycles * rows / usual_rows * depth / max(usual_depth, 1), tile
 
@@ -107,19 +118,6 @@ def _pairs_added(row: list[Vector]) -> list[Vector]:
         a.shuffled(range(0, 2 * LANES, 2), b) + a.shuffled(range(1, 2 * LANES, 2), b)
         for a, b in pairs
     ]
-
-
-def _every_nth(row: list[Vector], first: int, step: int) -> list[Vector]:
-    """Lanes `first`, `first + step` and so on, of all the vectors end to end."""
-    found = []
-    for start in range(0, len(row), step):
-        result = row[start].shuffled([(first + lane * step) % LANES for lane in range(LANES)])
-        for n, vector in enumerate(row[start + 1 : start + step], 1):
-            places = [divmod(first + lane * step, LANES) for lane in range(LANES)]
-            picks = [LANES + at if which == n else lane for lane, (which, at) in enumerate(places)]
-            result = result.shuffled(picks, vector)
-        found.append(result)
-    return found
 
 
 def _multiply(
@@ -135,6 +133,9 @@ def _multiply(
             right = [line.load(at // pack, n // pack).shuffled(spread) for at, n in pieces]
         else:
             right = [line.load(at, count) for at, count in pieces]
+        if tile.lanes is Lanes.RUNS and pack > 1:
+            order = [k * tile.width + n for n in range(tile.width) for k in range(pack)]
+            right = Vector.gathered(right, order)
         for row, totals in zip(rows, sums):
             if tile.lanes is Lanes.CHANNELS:
                 left = [(row + step).load(at, count) for at, count in pieces]
@@ -161,7 +162,7 @@ def matmul(
         mine = split == kind
         return mine.select(work.lo * unit, 0), mine.select((work.hi * unit).at_most(count), count)
 
-    summed = tile.pack if tile.lanes is Lanes.DEPTH else 1  # lanes that end as one column
+    summed = tile.depth_packed  # lanes that end as one column
     pixels = tile.pack if tile.lanes is Lanes.PIXELS else 1  # the epilogue's rows in one of lhs
     panel, height = strips.whole or strips.rest or 1, tile.height
     pitch = vectors(panel * summed * pixels) * LANES
@@ -178,7 +179,9 @@ def matmul(
         for _ in range(int(math.log2(summed))):
             sums = _pairs_added(sums)
         for i in range(pixels):
-            results = sums if pixels == 1 else _every_nth(sums, i, pixels)
+            results = (
+                sums if pixels == 1 else Vector.gathered(sums, range(i, len(sums) * LANES, pixels))
+            )
             strip.finish(row * pixels + i, results, group=group, may_be_first=first and not i)
 
     def by_way_of_memory(

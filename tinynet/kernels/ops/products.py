@@ -107,6 +107,7 @@ class Product(NamedTuple):
         """
         (groups, rows, depth), tile = self.sizes, self.rhs.tile
         weights, cost = groups * depth * self.rhs.columns * tile.pack, groups * self.cycles
+        cost += weights / 8  # to read them, which is most of it at batch 1
         large = weights > CACHED_CELLS
         if batch and self.lhs.shape[0] > 1:
             return batch, BY_GROUPS, 1
@@ -222,7 +223,7 @@ def deep_axis(product: Product, batch: Axis | None) -> Axis | None:
     None if the result is too large to repeat for each, beside that much work.
     """
     (groups, rows, depth), rhs = product.sizes, product.rhs
-    size = groups * rows * rhs.columns * rhs.tile.pack
+    size = groups * rows * rhs.columns * rhs.tile.rows_packed
     if size > 2 * CACHED_CELLS:
         return None
     if batch and depth >= 48 * batch.tasks:
@@ -237,7 +238,11 @@ def multiply_deep(builder: Builder, product: Product, batch: Axis | None) -> Vie
     `batch` is given if the first axis of the depth counts samples.
     """
     (_, rows, depth), rhs = product.sizes, product.rhs
-    groups, cut, width = product.lhs.shape[:2], 2 + product.row_axes, rhs.columns * rhs.tile.pack
+    groups, cut, width = (
+        product.lhs.shape[:2],
+        2 + product.row_axes,
+        rhs.columns * rhs.tile.rows_packed,
+    )
     shape = (*groups, rows, vectors(width) * LANES if width > LANES // 2 else width)
     axis = deep_axis(product, batch)
     if axis is None:
