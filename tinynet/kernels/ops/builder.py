@@ -154,6 +154,7 @@ class Builder:
         suits: Callable[[Host], bool] | None = None,
         like: View | None = None,
         timing: Timing = Timing.IN_TURN,
+        storing: bool = False,
     ) -> tuple[Host, int]:
         """The kernel and the register where the term is at hand: the latest that it needs, or a new one."""
         expr = term.expr
@@ -165,7 +166,7 @@ class Builder:
         like = like or term.like or layout(term.shape)
         order = like.order or [0]
         shape = term.shape or (1,)
-        views = {x: self._along(x, shape, order, copying=x is expr and bool(suits)) for x in leaves}
+        views = {x: self._along(x, shape, order, copying=x is expr and storing) for x in leaves}
         outermost = next((axis for axis in order if shape[axis] > 1), 0) == 0
         in_turn = timing is Timing.IN_TURN
         batch = self.samples(shape, list(views.values())) if outermost and in_turn else None
@@ -199,8 +200,6 @@ class Builder:
         shape = tuple([1 if axis in axes else size for axis, size in enumerate(term.shape)])
         like = term.like or layout(term.shape)
         kept = layout(shape, like.order).broadcast(term.shape)
-        if term.expr.view and not term.expr.host and like.inner_axis is None and like.size > 1:
-            term = self.apply(np.copy, term)  # so that it is gathered first
         host, register = self._place(term, lambda host: host.can_fold(kept), like)
         kept = kept.fitted(host.shape)
         sizes = tuple([size if stride else 1 for size, stride in kept.dims])
@@ -256,7 +255,7 @@ class Builder:
         else:
             if inner is None and expr.waiting and target.size > 1:
                 self.view(term)  # a formula is better done on whole vectors, and then spread out
-            host, register = self._place(term, lambda host: host.takes(target), target, timing)
+            host, register = self._place(term, lambda host: host.takes(target), target, timing, True)
             host.stores.append((register, target.fitted(host.shape)))
             target.buffer.ready = max(target.buffer.ready, host.time)
             if host.batch:

@@ -147,7 +147,8 @@ class Host:
 
     def takes(self, target: View) -> bool:
         """Whether it could store vectors there."""
-        dense = target.fitted(self.shape).strides == self.like.strides
+        pairs = zip(target.fitted(self.shape).dims, self.like.strides)
+        dense = all([size == 1 or stride == own for (size, stride), own in pairs])
         return (self.open or dense) and self.step_along_lanes(target) == 1
 
     def can_fold(self, kept: View) -> bool:
