@@ -35,16 +35,21 @@ def on_kernels(*expected, in_numpy=()):
     assert {*ran.fallbacks, *evaluated} <= set(in_numpy)
 
 
+def as_list(outputs):
+    return [outputs] if isinstance(outputs, Tensor) else list(outputs)
+
+
 def results(function, inputs, params=()):
     """The prediction, the training output, and all gradients and parameters after it."""
     with rng.using(np.random.default_rng(1)):
-        found = [function(*inputs)]
+        predicted = as_list(function(*inputs))
         for x in inputs:
             x.attach_grad()
         with autograd.record():
-            y = function(*inputs)
-        y.backward(np.random.default_rng(2).normal(size=y.shape).astype(y.dtype))
-    found += [y, *[x.grad for x in inputs], *[p.data() for p in params]]
+            outputs = as_list(function(*inputs))
+        heads = [Tensor(np.random.default_rng(2).normal(size=y.shape), y.dtype) for y in outputs]
+        autograd.backward(outputs, heads)
+    found = [*predicted, *outputs, *[x.grad for x in inputs], *[p.data() for p in params]]
     return [x.asnumpy() for x in found + [p.grad() for p in params if p.grad_req != "null"]]
 
 

@@ -6,7 +6,8 @@ Without guards, work is divided as it is in real use. Every value may have sever
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from kernels.comparing import BATCHES, CHANNELS, check_net, on_kernels
+from kernels.comparing import BATCHES, CHANNELS, assert_close, check_net, on_kernels, results
+from kernels.drawing import drawn_graph
 
 from tinynet import Tensor, autograd, kernels, nd, nn
 from tinynet.testing import strategies
@@ -104,3 +105,18 @@ def test_large_nets(seed):
 @given(strategies.nets(BATCHES, CHANNELS, (4, 9), kinds=(*strategies.KINDS, "dropout")))
 def test_nets(guards, case):
     check_net(case, 1e-3)
+
+
+@pytest.mark.parametrize("seed", [*range(12), 22, 31])
+def test_graphs_of_moves_folds_and_products(guards, seed):
+    shape, function = drawn_graph(seed)
+    arrays, found = np.random.default_rng(seed).normal(size=(2, *shape)).astype("f"), []
+    layouts = [("c", "channels-last")[seed >> i & 1] for i in range(2)]
+    for path, dtype in (on_kernels(), "float32"), (kernels.force("reference"), "float64"):
+        inputs = [
+            Tensor.wrap(strategies.in_layout(x.astype(dtype), layout))
+            for x, layout in zip(arrays, layouts)
+        ]
+        with path:
+            found.append(results(nn.Lambda(function), inputs))
+    assert_close(*found, 3e-4)

@@ -1,63 +1,84 @@
-"""The kernel cache, tried on a copy of the package."""
+"""Compiled kernels on disk, and processes that share them."""
 
 import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from kernels.comparing import python, start_python
 
-import tinynet
+from tinynet.kernels.codegen import cache
 
-# Compiles one kernel alone, and prints its result for -3 and whether it came from the cache.
+# Prints a kernel's result for -3, and how many kernels were compiled.
 PROGRAM = """
-import ctypes, numpy as np
-from tinynet.core import ops
-from tinynet.kernels.native import compiler, pointwise, simd
-compiler.PATIENCE = 1e-6
-formula = simd.Constant("relu", pointwise.Formula(ops.FORMULAS[ops.relu], ((True,) * 3,)))
-kernel, x = compiler.compiled(pointwise.map_cells, formula), np.array([-3, 0], "f")
-operands = np.array([x.ctypes.data])
-call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(kernel.address)
-call(0, 1, x.ctypes.data + 4, operands.ctypes.data)
-print(x[1], kernel.compiled.cache_hits)
+import ctypes, os
+from tinynet.kernels.codegen import compiler
+compiled, optimized = [], compiler.optimized
+compiler.optimized = lambda *args: compiled.append(1) or optimized(*args)
+floor = int(os.environ.get("FLOOR", 0))
+address = compiler.compile_function(lambda x: x.at_least(floor), 1, "clamp")
+print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(-3), len(compiled))
 """
 
 
-@pytest.fixture
-def install(tmp_path):
-    ignored = shutil.ignore_patterns("__pycache__", "*.gz", "*.xz")
-    shutil.copytree(Path(tinynet.__file__).parent, tmp_path / "tinynet", ignore=ignored)
-    return tmp_path
+def test_two_processes_fill_it_at_once_and_other_code_gets_another_entry(tmp_path):
+    racers = [start_python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) for _ in range(2)]
+    found = sorted(process.communicate(timeout=100) for process in racers)
+    assert found[0] in [("0 0\n", ""), ("0 1\n", "")] and found[1] == ("0 1\n", "")
+    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "0 0\n"
+    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path, FLOOR=7) == "7 1\n"
 
 
-def start(folder, home="home"):
-    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    env |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(folder / home))
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(
-        [sys.executable, "-c", PROGRAM], cwd=folder, env=env, text=True, **pipes
-    )
-
-
-def test_two_processes_fill_it_at_once_and_an_edit_elsewhere_retires_it(install):
-    racers = [process.communicate() for process in (start(install), start(install))]
-    assert [out.split()[0] for out, _ in racers] == ["0.0", "0.0"]
-    assert any("compiling" in err for _, err in racers)
-    assert start(install).communicate() == ("0.0 1\n", "")
-
-    source = install / "tinynet/ops/elementwise.py"
-    source.write_text(
-        source.read_text().replace("lambda x: np.maximum(x, 0),", "lambda x: np.maximum(x, 7),")
-    )
-    assert start(install).communicate()[0] == "7.0 0\n"
+def test_a_damaged_entry_is_compiled_again_and_mended(tmp_path):
+    python(PROGRAM, TINYNET_CACHE_DIR=tmp_path)
+    (entry,) = tmp_path.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:100] + bytes(len(whole) - 100))
+    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "0 1\n"
+    assert entry.read_bytes() == whole
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its cache folder does not follow HOME")
-def test_a_read_only_install_uses_the_users_cache_or_none(install):
-    # A file in a folder's place stops even root from writing there.
-    (install / "tinynet/kernels/native/__pycache__").touch()
-    (install / "no home").touch()
-    assert start(install, "no home").communicate()[0] == "0.0 0\n"
-    assert [start(install).communicate()[0] for _ in range(2)] == ["0.0 0\n", "0.0 1\n"]
+def test_it_lives_in_the_users_cache_folder_or_nowhere(tmp_path):
+    def run(home):
+        return python(PROGRAM, TINYNET_CACHE_DIR=None, HOME=home, XDG_CACHE_HOME=home)
+
+    (tmp_path / "no home").touch()  # a file in a folder's place stops even root from writing there
+    assert run(tmp_path / "no home") == "0 1\n"
+    assert [run(tmp_path / "home") for _ in range(2)] == ["0 1\n", "0 0\n"]
+    assert len(list(tmp_path.glob("home/**/tinynet/kernels/*.kernel"))) == 1
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda x: b"", lambda x: x[:-1], lambda x: x + b"0", lambda x: x[:40] + bytes(len(x) - 40)],
+)
+def test_any_damage_is_a_miss(damage, folder):
+    cache.save("key", b"code" * 20)
+    assert cache.load("key") == b"code" * 20
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.load("key") is None
+
+
+def test_a_renamed_entry_is_a_miss(folder):
+    cache.save("key", b"code")
+    (folder / "key.kernel").rename(folder / "other.kernel")
+    assert cache.load("other") is None
+
+
+def test_the_longest_unused_go_first_and_other_files_stay(folder, monkeypatch):
+    (folder / "notes.txt").write_bytes(bytes(9000))
+    for age, key in enumerate("abcd"):
+        cache.save(key, bytes(1000))
+        os.utime(folder / f"{key}.kernel", (age, age))
+    assert cache.load("a")
+    monkeypatch.setattr(cache, "MOST_BYTES", 3500)
+    monkeypatch.setattr(cache, "_saves", 0)
+    cache.save("e", bytes(1000))
+    assert sorted(path.stem for path in folder.iterdir()) == ["a", "d", "e", "notes"]

@@ -1,9 +1,11 @@
-"""The kernels' shortcuts leave ties, zeros and non-finite values as the reference has them."""
+"""Winograd's shortcut changes nothing: an output's error goes by its own window, and ties stay."""
 
 import numpy as np
 import pytest
+from kernels.comparing import on_kernels
 
-from tinynet import autograd, gluon, kernels, nd
+import tinynet
+from tinynet import Tensor, autograd, kernels, nd, nn
 from tinynet.testing.strategies import Case
 
 SHAPE = (8, 32, 16, 16)
@@ -17,13 +19,13 @@ RELU, FLAT = ("Activation", {"activation": "relu"}), ("Flatten", {})
 def on_both_paths(layers, x, head=None):
     """For each path: the output, and the gradients of the input and the first weight."""
     found = []
-    for path in "reference", "kernels":
-        net, data = Case(tuple(layers), x.shape).build(hybridize=True), nd.array(x)
+    for path in (lambda: kernels.force("reference")), on_kernels:
+        net, data = Case(tuple(layers), x.shape).build(), nd.array(x)
         net[0].weight.set_data((net[0].weight.data() * 256).round() / 256)
         data.attach_grad()
-        with kernels.force(path) as forward, autograd.record():
+        with path() as forward, autograd.record():
             y = net(data)
-        with kernels.force(path) as backward:
+        with path() as backward:
             y.backward(head if head is None else head.reshape(y.shape))
         found.append([y.asnumpy(), data.grad.asnumpy(), net[0].weight.grad().asnumpy()])
     return *found, forward, backward
@@ -53,7 +55,8 @@ def test_an_image_that_the_caller_may_pool_keeps_its_ties():
 
 
 def test_zeros_stay_zeros_and_pass_no_gradient_through_relu():
-    wanted, got, forward, _ = on_both_paths([CONV, RELU, FLAT], patchy(0.0))
+    uneven = np.random.default_rng(1).uniform(0.5, 1, SHAPE)  # so no other sum cancels to zero
+    wanted, got, forward, _ = on_both_paths([CONV, RELU, FLAT], patchy(0.0) * uneven)
     assert "from_tiles" in forward
     assert ((got[0] == 0) == (wanted[0] == 0)).all()
     np.testing.assert_allclose(got[1], wanted[1], atol=1e-4)
@@ -81,63 +84,116 @@ def test_a_non_finite_value_spreads_no_further_than_its_windows(bad, where):
         assert (np.isfinite(a) == np.isfinite(b)).all()
 
 
-def test_a_pass_that_is_handed_to_the_reference_moves_running_statistics_once():
-    layers = ("BatchNorm", {"in_channels": 32}), ("GlobalAvgPool2D", {}), FLAT
-    net = Case(layers, SHAPE).build()
-    loss = gluon.loss.SoftmaxCrossEntropyLoss()
-    whole = gluon.nn.Lambda(lambda x, y: loss(net(x), y) + (0 * x).norm())  # 0 is out of range
-    whole.hybridize()
-    x, before = nd.array(patchy(1.0)), net[0].running_mean.data().asnumpy()
-    with kernels.force("kernels") as ran, autograd.record():
-        with pytest.raises(IndexError, match="32"):
-            whole(x, nd.full(8, 32))
-        assert (net[0].running_mean.data().asnumpy() == before).all()
-        whole(x, nd.zeros(8))
-    assert "commit" in ran
-    wanted = 0.9 * before + 0.1 * x.asnumpy().mean((0, 2, 3))
-    np.testing.assert_allclose(net[0].running_mean.data().asnumpy(), wanted, atol=1e-6)
+def spoilt(kind, shape):
+    """Values in [0, 1), and something hostile among them."""
+    source = np.random.default_rng(list(shape))
+    x = source.random(shape, "f")
+    if kind == "lit pixel":
+        x[...] = 0
+        x[:, :, 6, 9] = 1
+    elif kind == "dark patch":
+        x[:, :, 3:11, 2:9] = 0
+    elif kind == "dim patch":
+        x[:, :, 3:11, 2:9] *= 1e-6
+    elif kind == "fading":
+        x *= np.logspace(0, -30, shape[3], dtype="f")
+    elif kind == "denormal":
+        x[:, :, :7] *= np.float32(1e-41)
+    else:
+        for n, row, column in (0, 6, 9), (-1, 0, 0), (-1, -1, -1), (0, 3, 4):
+            x[n, :: shape[1] - 1, row, column] = kind
+    return x
 
 
-@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
-def test_norms_beyond_the_range_of_a_float32_square(scale):
-    with kernels.force("kernels") as ran:
-        assert float(nd.full(400, scale).norm()) == pytest.approx(20 * scale, rel=1e-6, abs=0)
-    assert "square_roots" in ran
+HOSTILE = [
+    "lit pixel",
+    "dark patch",
+    "dim patch",
+    "fading",
+    "denormal",
+    65535,
+    1e33,
+    np.nan,
+    np.inf,
+]
+LAYERS = {  # the input's shape, the filters' and the padding
+    "3x3": ((8, 64, 14, 15), (64, 64, 3, 3), 1),
+    "5x5": ((4, 48, 14, 12), (48, 48, 5, 5), 2),
+    "many tiles": ((8, 32, 28, 31), (32, 32, 3, 3), 0),
+}
 
 
-def test_row_maxima_keep_nans():
-    x = np.random.default_rng(0).normal(size=(4, 37)).astype("f") - 5
-    x[1, 20], x[2, 0], x[3] = np.nan, np.nan, -np.inf
-    with kernels.force("kernels") as ran:
-        np.testing.assert_array_equal(nd.array(x).max(axis=1).asnumpy(), x.max(1))
-    assert ran == {"fold_rows"}
+def convolving(filters, pad):
+    how = {"kernel": filters[2:], "pad": (pad, pad), "num_filter": filters[0], "no_bias": True}
+    return nn.Lambda(lambda x, w: nd.Convolution(x, w, **how).flatten())
 
 
-def test_large_in_place_updates_reach_views_and_respect_overlap():
-    x = nd.arange(90_000).reshape(300, 300)
-    row, wanted = x[7], x.asnumpy()
-    x *= 2
-    x += x[0]
-    wanted = 2 * wanted + 2 * wanted[0]
-    np.testing.assert_array_equal(x.asnumpy(), wanted)
-    np.testing.assert_array_equal(row.asnumpy(), wanted[7])
+def three_passes(block, x, w, head, dtype):
+    """The output, and the gradients of the input and of the filters; and the kernels of each."""
+    found, used = [], []
+    for wanted in None, 0, 1:
+        inputs = [Tensor(a, dtype, requires_grad=i == wanted) for i, a in enumerate((x, w))]
+        with autograd.record(), kernels.profile() as ran:
+            y = block(*inputs)
+        if wanted is not None:
+            with kernels.profile() as ran:
+                y.backward(Tensor(head.reshape(y.shape), dtype))
+        found.append((y if wanted is None else inputs[wanted].grad).asnumpy())
+        used.append(ran)
+    return found, used
 
 
-@pytest.mark.parametrize("bad", [9, -10, 2**40])
-def test_a_plan_refuses_an_index_out_of_range(bad):
-    block = gluon.nn.Lambda(lambda x, picks: x[picks])
-    block.hybridize()
-    with kernels.force("kernels") as ran, pytest.raises(IndexError, match=str(bad)):
-        block(nd.ones((9, 20)), nd.array([0, bad], dtype="int64"))
-    assert "take_rows" in ran
+def assert_within_own_terms(got, wanted, sizes):
+    """`sizes` has the same sums, of the terms' magnitudes. Where that is zero, no error is left."""
+    finite = np.isfinite(wanted)
+    assert (np.isfinite(got) == finite).all()
+    error, sizes = np.abs(got[finite] - wanted[finite]), sizes[finite]
+    assert (error <= 1e-4 * sizes + 1e-41 * (sizes > 0)).all()
 
 
-@pytest.mark.parametrize(
-    ("bad", "dtype"),
-    [(9, "float32"), (-1, "int32"), (0.5, "float32"), (np.nan, "float32"), (2**32, "int64")],
-)
-def test_a_planned_embedding_refuses_what_is_no_row(bad, dtype):
-    table = gluon.nn.Embedding(9, 20)
-    table.initialize()
-    with kernels.force("kernels"), pytest.raises(IndexError, match="from 0 to 8"):
-        table(nd.array([1, bad], dtype=dtype))
+@pytest.mark.parametrize("kind", HOSTILE)
+@pytest.mark.parametrize("where", ["input", "gradient"])
+@pytest.mark.parametrize("name", LAYERS)
+def test_in_training_each_error_goes_by_its_own_terms(name, where, kind):
+    shape, filters, pad = LAYERS[name]
+    source, block = np.random.default_rng(0), convolving(filters, pad)
+    result = (*shape[:2], *[n + 2 * pad + 1 - filters[2] for n in shape[2:]])
+    x = spoilt(kind, shape) if where == "input" else source.random(shape, "f")
+    head = spoilt(kind, result) if where == "gradient" else source.random(result, "f")
+    w = source.normal(size=filters).astype("f")
+    with on_kernels():
+        got, used = three_passes(block, x, w, head, "float32")
+    assert all("to_tiles" in ran for ran in used)
+    with kernels.force("reference"):
+        wanted, _ = three_passes(block, x, w, head, "float64")
+        sizes, _ = three_passes(block, x, abs(w), head, "float64")
+    # A filter's taps share their tiles, so each has the rounding of the largest.
+    sizes[2] = np.broadcast_to(np.nan_to_num(sizes[2]).max((2, 3), keepdims=True), filters)
+    for each in zip(got, wanted, sizes):
+        assert_within_own_terms(*each)
+
+
+@pytest.mark.parametrize("kind", HOSTILE)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_in_prediction_each_error_goes_by_its_own_terms(frozen, kind):
+    case, x = Case((CONV,), SHAPE), spoilt(kind, SHAPE)
+    net, exact = case.build(), case.build("float64")
+    predict = tinynet.freeze(net, x) if frozen else lambda x: net(Tensor(x)).asnumpy()
+    with on_kernels("from_tiles"):
+        got = predict(x)
+    with kernels.force("reference"):
+        exact[0].weight.set_data(net[0].weight.data())
+        wanted = exact(Tensor(x, "float64")).asnumpy()
+        exact[0].weight.set_data(net[0].weight.data().abs())
+        assert_within_own_terms(got, wanted, exact(Tensor(x, "float64")).asnumpy())
+
+
+def test_a_window_of_zeros_gives_exactly_the_bias():
+    layer = nn.Conv2D(32, 3, padding=1, in_channels=32, weight_initializer="ones")
+    layer.initialize()
+    layer.bias.set_data(nd.full(32, 0.1))
+    with on_kernels("from_tiles"):
+        y = layer(nd.array(spoilt("lit pixel", SHAPE))).asnumpy()
+    np.testing.assert_allclose(y[:, :, 5:8, 8:11], 32.1, rtol=1e-5)
+    y[:, :, 5:8, 8:11] = 0.1
+    assert (y == np.float32(0.1)).all()

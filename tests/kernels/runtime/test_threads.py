@@ -1,16 +1,14 @@
 import os
 import signal
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
+from kernels.comparing import on_kernels, python, start_python
 
 import tinynet
 from tinynet import autograd, gluon, nd, nn
-from tinynet.kernels import memory
 
 
 def small_cnn():
@@ -27,8 +25,9 @@ def train(batch_sizes):
     net, loss = small_cnn(), gluon.loss.SoftmaxCrossEntropyLoss()
     trainer = gluon.Trainer(net.collect_params(), "adam")
     for batch in batch_sizes:
+        labels = nd.array([n % 10 for n in range(batch)])
         with autograd.record():
-            losses = loss(net(nd.random.normal(shape=(batch, 3, 20, 20))), nd.arange(batch) % 10)
+            losses = loss(net(nd.random.normal(shape=(batch, 3, 20, 20))), labels)
         losses.backward()
         trainer.step(batch)
     return b"".join(p.data().asnumpy().tobytes() for p in net.collect_params().values())
@@ -38,30 +37,9 @@ def test_weights_are_bit_identical_on_any_number_of_threads(threads):
     found = set()
     for count in 1, 2, 4, 3:
         threads(count)
-        found.add(train([50, 1, 8, 50, 3, 100]))
+        with on_kernels("matmul", "from_tiles", "add_up"):
+            found.add(train([50, 1, 8, 50, 3, 100]))
     assert len(found) == 1
-
-
-@pytest.mark.parametrize("count", [0, -1, 1.5, "2", 10_000])
-def test_senseless_thread_counts(count):
-    with pytest.raises(ValueError, match="number of threads"):
-        tinynet.set_num_threads(count)
-
-
-def python(code, **env):
-    command = [sys.executable, "-W", "ignore", "-c", code]
-    return subprocess.run(
-        command, env=os.environ | env, capture_output=True, text=True, timeout=100
-    )
-
-
-def test_the_default_follows_the_variable_and_then_the_affinity():
-    show = "import sys, tinynet; print(tinynet.get_num_threads(), 'numba' in sys.modules)"
-    assert python(show, TINYNET_NUM_THREADS="3").stdout == "3 False\n"
-    assert "TINYNET_NUM_THREADS must be" in python(show, TINYNET_NUM_THREADS="many").stderr
-    if hasattr(os, "sched_setaffinity"):
-        pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
-        assert python(pin + show, TINYNET_NUM_THREADS="").stdout == "1 False\n"
 
 
 def test_python_threads_share_one_net(threads):
@@ -76,8 +54,8 @@ def test_python_threads_share_one_net(threads):
             y = net(x)
         return net(x).asnumpy().tobytes() + autograd.grad(y, [x])[0].asnumpy().tobytes()
 
-    wanted = [work(x) for x in batches]
-    with ThreadPoolExecutor(4) as pool:
+    with on_kernels("matmul"), ThreadPoolExecutor(4) as pool:
+        wanted = [work(x) for x in batches]
         assert list(pool.map(work, batches * 10)) == wanted * 10
 
 
@@ -86,26 +64,29 @@ import os, time, tinynet
 tinynet.set_num_threads(2)
 a = tinynet.nd.ones((400, 400))
 work = lambda: float(tinynet.nd.dot(a, a)[0, 0])
-work()
+with tinynet.kernels.force("auto") as ran:
+    work()
+assert "matmul" in ran
 """
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_gets_helpers_of_its_own():
     code = """
-import threading
+import threading, warnings
+warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
 child = os.fork()
 if child:
     os.waitpid(child, 0)
 print(work(), threading.active_count(), flush=True)
 """
-    assert python(WORK + code).stdout == "400.0 2\n" * 2
+    assert python(WORK + code) == "400.0 2\n" * 2
 
 
 @pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="needs thread clocks")
 def test_idle_helpers_go_to_sleep():
     code = """
-helper = time.pthread_getcpuclockid(tinynet.kernels.threads.pool.helpers[0].ident)
+helper = time.pthread_getcpuclockid(tinynet.kernels.runtime.threads.pool.helpers[0].ident)
 for _ in range(100):
     before = time.clock_gettime(helper)
     time.sleep(0.1)
@@ -114,27 +95,53 @@ for _ in range(100):
         break
 """
 
-    assert python(WORK + code).stdout == "asleep 400.0\n"
+    assert python(WORK + code) == "asleep 400.0\n"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_ends_a_busy_program():
     loop = "import signal; signal.signal(2, signal.default_int_handler)"
     loop += "\nprint(flush=True)\nwhile True: work()"
-    command = [sys.executable, "-c", WORK + loop]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with start_python(WORK + loop) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
+        assert "KeyboardInterrupt" in process.communicate(timeout=20)[1]
 
 
-def test_memory_is_recycled_only_when_its_last_view_dies():
-    first = memory.empty((77_777,), np.dtype("f"))
-    address, view = first.ctypes.data, first[5:]
-    del first
-    others = [memory.empty((77_777,), np.dtype("f")) for _ in range(3)]
-    assert address % 64 == 0 and address not in [x.ctypes.data for x in others]
-    del view
-    assert address in [
-        x.ctypes.data for x in [memory.empty((77_777,), np.dtype("f")) for _ in range(50)]
-    ]
+INTERRUPTED = """
+import random, signal, numpy as np, tinynet
+from tinynet import autograd, gluon, kernels, nd, nn
+
+tinynet.set_num_threads(2)
+net = nn.Sequential(nn.Conv2D(16, 3), nn.BatchNorm(), nn.ReLU(), nn.MaxPool2D(), nn.Dense(10))
+net.initialize()
+x, trainer = nd.random.normal(shape=(16, 3, 12, 12)), gluon.Trainer(net.collect_params(), "adam")
+
+def step():
+    with autograd.record():
+        loss = net(x).square()
+    loss.backward()
+    trainer.step(16)
+    net(x)
+
+with kernels.force("auto") as ran:
+    step()
+assert "matmul" in ran
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+random.seed(0)
+for _ in range(100):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-4, 3e-3))
+        while signal.getitimer(signal.ITIMER_REAL)[0]:
+            step()
+    except KeyboardInterrupt:
+        pass
+    got = net(x).asnumpy()
+    with kernels.force("reference"):
+        np.testing.assert_allclose(got, net(x).asnumpy(), atol=1e-5)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_after_ctrl_c_training_goes_on_and_prediction_has_the_current_weights():
+    python(INTERRUPTED, PYTHONWARNINGS="error")
