@@ -1,19 +1,24 @@
 import ctypes
+import functools
 import mmap
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from tinynet import kernels
-from tinynet.kernels.runtime import memory, program, single, updates
-from tinynet.kernels.schedule import calls, placement
+from tinynet.kernels.codegen.compiler import compile_function
+from tinynet.kernels.runtime import memory, program, runner, single, updates
+from tinynet.kernels.runtime.threads import _lead
+from tinynet.kernels.schedule import calls, encoding, placement
 from tinynet.kernels.schedule.kernel import PREPARED, SAVED, TABLES, WORKSPACE
 from tinynet.plans import tree
 
 pytest.register_assert_rewrite("kernels.comparing")
 
 GUARD = 256  # bytes
+LIBC = None if sys.platform == "win32" else ctypes.CDLL(None)
 POISON = np.int32(0x7FF92345)  # a NaN as a float32, and twice over as a float64
 
 
@@ -112,9 +117,6 @@ def fenced_bytes(size, side):
     return pages[page : page + size] if side == "before" else pages[-page - size : -page]
 
 
-LIBC = None if sys.platform == "win32" else ctypes.CDLL(None)
-
-
 def bytes_under(array):
     """All the memory from an array's lowest cell to its highest."""
     start, end = np.lib.array_utils.byte_bounds(array)
@@ -166,6 +168,29 @@ def fence(monkeypatch, threads, placed):
     return install
 
 
+@functools.cache
+def lead_from_the_back():
+    run_task = runner._run_task
+
+    def mirrored(job, chain, task, work):
+        run_task(job, chain, chain[encoding.TASKS] - 1 - task, work)
+
+    with patch.object(runner, "_run_task", mirrored):
+        return type(_lead)(compile_function(runner.lead, 5, "lead"))
+
+
+@pytest.fixture
+def backwards(monkeypatch, threads, fresh_programs):
+    """One thread takes each stage's chains and tasks last to first. A race then goes wrong always."""
+
+    def encode(stages, where):
+        return encoding.encode([stage[::-1] for stage in stages], where)
+
+    threads(1)
+    monkeypatch.setattr(program, "encode", encode)
+    monkeypatch.setattr("tinynet.kernels.runtime.threads._lead", lead_from_the_back())
+
+
 @pytest.fixture(params=["NaNs", "before", "after", "none"])
 def guards(request, finely_divided):
     """Run the test with each kind of guard. With none, buffers share memory as in real use."""
@@ -173,3 +198,5 @@ def guards(request, finely_divided):
         request.getfixturevalue("guarded")
     elif request.param != "none":
         request.getfixturevalue("fence")(request.param)
+    if request.param in ("before", "none"):
+        request.getfixturevalue("backwards")

@@ -45,6 +45,14 @@ def test_nested_concats(inner, outer):
     check_function(grow, (8, 5, 4, 3), (8, 5, 4, 3))
 
 
+def test_a_concat_as_a_bias():
+    def convolve(x, w, bias):
+        both = nd.concat(bias, bias.tanh(), dim=0)
+        return nd.Convolution(x, w, both, kernel=(1, 1), num_filter=6)
+
+    assert "matmul" in check_function(convolve, (8, 5, 4, 3), (6, 5, 1, 1), (3,))
+
+
 @pytest.mark.parametrize("axis", range(4))
 def test_slices(axis):
     check_function(lambda x: x.slice_axis(axis, 2, -1), (8, 21, 5, 6))
