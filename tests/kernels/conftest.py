@@ -181,7 +181,7 @@ def lead_from_the_back():
 
 @pytest.fixture
 def backwards(monkeypatch, threads, fresh_programs):
-    """One thread takes each stage's chains and tasks last to first. A race then goes wrong always."""
+    """One thread takes each stage's chains and tasks last to first, so a race always shows."""
 
     def encode(stages, where):
         return encoding.encode([stage[::-1] for stage in stages], where)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from kernels.comparing import check_function, check_net, layer
 
-from tinynet import gluon, nd
+from tinynet import gluon, nd, nn
 from tinynet.testing.strategies import Case
 
 pytestmark = pytest.mark.usefixtures("guards")
@@ -24,6 +24,14 @@ def test_sums(axes):
 def test_extremes(axes):
     ran = check_function(lambda x: x.max(axes, True) * x.min(axes, True), (4, 19, 9, 11))
     assert "add_up" in ran
+
+
+def test_folding_what_another_kernel_gathers_cell_by_cell():
+    def centred(x):
+        images = x.tanh().broadcast_to((3, *x.shape))
+        return nn.AvgPool2D(2, 1)(images) - images.mean((2, 3), keepdims=True)
+
+    assert "resample" in check_function(centred, (8, 2, 67))
 
 
 def test_reducing_axes_of_size_one():
