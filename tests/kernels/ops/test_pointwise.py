@@ -33,8 +33,8 @@ def test_every_formula(name):
         got = op(*map(Tensor, arrays)).asnumpy()
     if op in (ops.tanh_dx, ops.sigmoid_dx):  # a fused multiply-add does not overflow in between
         got, wanted = got[np.isfinite(wanted)], wanted[np.isfinite(wanted)]
-    cancelled = 3e-7 * ((op is ops.gelu) & (arrays[0] <= -1))  # in 1 + erf, for NumPy too
-    assert np.isclose(got, wanted, 2e-6, 1e-38 + cancelled, equal_nan=True).all()
+    cancels = 2e-7 * (op is ops.gelu)  # 1 + erf does, below zero, and in NumPy too
+    np.testing.assert_allclose(got, wanted, rtol=2e-6, atol=1e-38 + cancels)
 
 
 def test_powers_are_rounded_as_float64_rounds_them():
