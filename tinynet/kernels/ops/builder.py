@@ -240,7 +240,9 @@ class Builder:
             return
         inner = target.inner_axis
         if expr.parts:
-            start = 0
+            start, joined = 0, list(expr.parts[0].shape)  # the term may have other axes of size 1
+            joined[expr.axis] = sum([part.shape[expr.axis] for part in expr.parts])
+            target = target.fitted(tuple(joined))
             for part in expr.parts:
                 count = part.shape[expr.axis]
                 self.store(part, target.sliced(expr.axis, start, count), timing)

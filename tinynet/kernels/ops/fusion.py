@@ -153,6 +153,9 @@ class Host:
 
     def can_fold(self, kept: View) -> bool:
         """Columns can be folded down if the rows that are kept apart come first."""
+        views = [*self.loads, *[view for _, view in self.stores]]
+        if any([self.step_along_lanes(view) not in (0, 1) for view in views]):
+            return False  # a copy that goes cell by cell has no columns
         kept = kept.fitted(self.shape)
         *rows, column = [bool(kept.strides[a]) for a in self.order if self.shape[a] > 1] or [True]
         if not column:
