@@ -18,6 +18,7 @@ class State(threading.local):
     def __init__(self) -> None:
         self.recording = self.training = False
         self.trace: Any = None  # from plans/: what notes the ops, in place of their running at once
+        self.spare: Any = None  # the last such, which takes less time to use again than to make
         self.function_calls: list | None = None  # while check_grad looks for hand-written rules
 
 
@@ -52,6 +53,7 @@ class Node:
     __slots__ = ("outputs", "parents", "saved", "taps", "time", "versions", "watched")
     name = "input"
     owns_gradients = False  # whether `backward` returns new arrays, if not what it was given
+    finishes_gradients = False  # whether all are new, and have their inputs' shapes and dtypes
     inner: Sequence[int] = ()  # the outputs that other outputs were computed from
 
     def __init__(
@@ -160,8 +162,13 @@ def walk(
         if grads[0] is None and all(grad is None for grad in grads):
             continue
         node.check()
-        for source, want, grad in zip(sources, wanted, node.backward(grads, wanted)):
-            if source and want and grad is not None:
+        found, finished = node.backward(grads, wanted), node.finishes_gradients
+        for source, grad in itertools.compress(zip(sources, found), wanted):
+            if grad is None:
+                continue
+            if finished and source not in totals:
+                totals[source] = grad
+            else:
                 passed_on = grad is grads[0] or grad._storage.has_views
                 send(source, grad, node.owns_gradients and not passed_on)
         if not retain_graph:

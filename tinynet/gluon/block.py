@@ -304,22 +304,25 @@ class Block:
     def __call__(self, *args: Any, **options: Any) -> Any:
         trace = state.trace
         if trace is None:
-            return deferring(Block.__call__, self, *args, **options)
+            return deferring(Block.__call__, (self, *args), options)
         try:
             pre_hooks = self._pre_hooks
         except AttributeError:
             self._refuse_unbuilt()
         for x in args:
-            if isinstance(x, np.ndarray):
+            if type(x) is not Tensor and isinstance(x, np.ndarray):
                 args = self._as_tensors(args)
                 break
         outside = trace.scope
-        trace.scope = (*outside, self)
+        trace.scope = outside + (self,)  # noqa: RUF005 (quicker)
         try:
             if pre_hooks:
                 for hook in list(pre_hooks.values()):
                     hook(self, args)
-            result = self.forward(*args, **options)
+            if options or len(args) != 1:
+                result = self.forward(*args, **options)
+            else:  # the usual call, which Python makes in half the time
+                result = self.forward(args[0])
             if not trace.deferred:
                 trace.calls.append((trace.scope, args, result))
             if self._hooks and not trace.dry:
@@ -379,7 +382,10 @@ class HybridBlock(Block):
         if options and not self._takes_options and _is_built_in(self.hybrid_forward):
             name = type(self).__name__
             raise TypeError(f"{name} takes its input alone, got {', '.join(options)}")
-        for name, param in self._own_params.items():
+        own = self._own_params
+        if not own and not options and len(args) == 1:
+            return self.hybrid_forward(nd, args[0])
+        for name, param in own.items():
             tensor = param._tensor
             if tensor is None:
                 self.infer_shape(*args)

@@ -1,5 +1,6 @@
 """Note the ops of one outermost block call, and run them when it ends or values are needed."""
 
+import os
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
@@ -23,15 +24,18 @@ from tinynet.tensor.apply import run
 # plans, however long it is. Like all cuts, these depend on the graph alone.
 MOST_READS = 8
 
+if hasattr(os, "register_at_fork"):  # a thread that does not live on may have held its lock
+    os.register_at_fork(after_in_child=lambda: setattr(state, "spare", None))
 
-def deferring(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+
+def deferring(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
     """Call `function`, and run the ops that it asks for as few plans. None outlives the call."""
-    notebook = Notebook()
+    notebook, state.spare = state.spare or Notebook(), None
     try:
-        state.trace = notebook
+        state.trace = notebook.storage.writer = notebook
         all_pending.add(notebook)
         try:
-            return function(*args, **options)
+            result = function(*args, **options)
         finally:
             state.trace = None
             notebook.flush(is_last=True)
@@ -43,6 +47,9 @@ def deferring(function: Callable[..., Any], /, *args: Any, **options: Any) -> An
         state.trace = None  # again, in case an interrupt left a plan half made
         all_pending.discard(notebook)
         notebook.storage.writer = None  # a reference cycle
+    if not (notebook.overwritten or notebook.met_wrong_value):  # it is as good as new
+        state.spare = notebook
+    return result
 
 
 def split() -> None:
@@ -58,12 +65,10 @@ class Notebook:
     Any thread that needs its values may flush.
     """
 
-    deferred, dry = True, False
-
     def __init__(self) -> None:
+        self.deferred, self.dry = True, False
         self.lock = threading.RLock()
         self.storage = Storage()
-        self.storage.writer = self
         self.scope: tuple[Any, ...] = ()  # the blocks that are being called, outermost first
         self.overwritten: list[tuple[Tensor, np.ndarray]] = []  # by plans before the last
         self.met_wrong_value = False
@@ -79,13 +84,15 @@ class Notebook:
         self.scopes: list[tuple[Any, ...]] = []
 
     def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
-        if op is ops.index and self._picks_at_once(inputs):
-            return run(op, inputs, settings)
-        for position in op.updates:
-            if not inputs[position]._steady:  # a plan overwrites only whole inputs in C order
-                self.flush()
-                with Mode(trace=None):
-                    return run(op, inputs, settings)
+        if op.views:
+            if op is ops.index and self._picks_at_once(inputs):
+                return run(op, inputs, settings)
+        elif op.updates:
+            for position in op.updates:
+                if not inputs[position]._steady:  # a plan overwrites only whole inputs in C order
+                    self.flush()
+                    with Mode(trace=None):
+                        return run(op, inputs, settings)
         with self.lock:
             storage, known, key = self.storage, self.inputs, [op, state.recording]
             for x in inputs:
@@ -102,7 +109,9 @@ class Notebook:
                 else:
                     key.append(known[x])
             else:
-                call = (*key, *settings.items()) if settings else tuple(key)
+                if settings:
+                    key += settings.items()
+                call = tuple(key)
                 node = self.last.next.get(call) or self.last.add_op(call, len(inputs), settings)
                 output = Tensor.wrap(node, storage)
                 self.last, output._link = node, node.link
@@ -176,7 +185,8 @@ class Notebook:
                         y._storage = Storage()
                 raise
             finally:
-                self.last.prune()
+                if not self.last.plans:
+                    self.last.prune()
                 self._turn_page()
 
     def _run(self, alive: list[Tensor]) -> None:

@@ -131,7 +131,7 @@ class Plan:
             return None
         outputs = list(map(Tensor.wrap, results))
         if node:
-            node.finish(outputs, memory)
+            node.finish(outputs, results, memory)
         return outputs
 
     def _prepared(self, inputs: list[Tensor], arrays: list[np.ndarray]) -> Any:

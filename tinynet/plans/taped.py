@@ -10,6 +10,7 @@ import numpy as np
 from tinynet import kernels
 from tinynet.core.graph import Value, needed_steps
 from tinynet.core.op import Array, Spec
+from tinynet.core.storage import Storage
 from tinynet.core.tape import Link, Node, state, walk
 from tinynet.plans.routes import Route, Routes
 from tinynet.plans.tracing import replay
@@ -18,11 +19,14 @@ from tinynet.tensor import Tensor
 if TYPE_CHECKING:
     from tinynet.plans.plan import Plan
 
+NOTHING_FREED: frozenset[Value] = frozenset()
+
 
 class PlanNode(Node):
     """One run of a plan. Its program does the usual backward pass, and ops any other."""
 
-    __slots__ = ("block", "freed", "inner", "kept", "owns_gradients", "plan", "routes", "taken")
+    __slots__ = ("block", "finishes_gradients", "freed", "inner", "kept", "plan", "routes", "taken")
+    watched: list[Storage]  # those of the inputs that are used, and then of the outputs
 
     def __init__(
         self,
@@ -34,18 +38,17 @@ class PlanNode(Node):
     ) -> None:
         """Make it before the run, which may update some of the inputs."""
         self.plan, self.routes, self.block = plan, routes, block
-        storages = [x._storage for x in inputs]
+        watched = [inputs[i]._storage for i in routes.used]
         # The tape would let many inputs be overwritten from which a plan may have to compute again.
-        loans = {i: storages[i].lend(arrays[i]) for i in routes.used}
-        watched = [storages[i] for i in routes.used]
-        super().__init__(inputs, routes.outputs, (arrays, storages, loans), watched)
-        self.inner = routes.inner
-        self.freed: frozenset[Value] = frozenset()
+        loans = [storage.lend(arrays[i]) for i, storage in zip(routes.used, watched)]
+        Node.__init__(self, inputs, routes.outputs, (arrays, loans), watched)
+        self.inner, self.freed = routes.inner, NOTHING_FREED
 
-    def finish(self, outputs: list[Tensor], memory: object) -> None:
-        self.kept: Any = [y._data for y in outputs], memory
-        self.watched = [*self.watched, *[y._storage for y in outputs]]
-        self.versions += [y._storage.version for y in outputs]
+    def finish(self, outputs: list[Tensor], results: list[np.ndarray], memory: object) -> None:
+        self.kept: Any = results, memory
+        for y in outputs:
+            self.watched.append(y._storage)
+            self.versions.append(y._storage.version)
         for i in self.routes.heads:
             outputs[i]._link = (self, i)
 
@@ -90,18 +93,20 @@ class PlanNode(Node):
         if arrays is None or (not route.covers_all and any(np.isnan(x).any() for x in arrays)):
             return None
         found: list[Tensor | None] = [None] * len(self.parents)
+        storage = Storage()  # one will do, since only their values leave the walk
         for i, array in zip(route.reached, arrays):
             if i is not None:
-                found[i] = Tensor.wrap(array)
-        self.owns_gradients = True
+                found[i] = Tensor.wrap(array, storage)
+        self.finishes_gradients = True
         return found
 
     def _op_by_op(self, grads: list[Tensor | None], wanted: list[bool]) -> list[Tensor | None]:
         """Run the steps again on a tape of their own, walk that, and join it to the real one."""
-        plan, (arrays, storages, loans) = self.plan, self.saved
-        tensors: dict[Value, Tensor] = {}
-        for i, (value, array, parent) in enumerate(zip(plan.inputs, arrays, self.parents)):
-            tensors[value] = Tensor.wrap(loans[i][id(array)] if i in loans else array, storages[i])
+        plan, (arrays, loans) = self.plan, self.saved
+        tensors: dict[Value, Tensor] = dict(zip(plan.inputs, map(Tensor.wrap, arrays)))
+        for i, loan, storage in zip(self.routes.used, loans, self.watched):
+            tensors[plan.inputs[i]] = Tensor.wrap(loan[id(arrays[i])], storage)
+        for value, parent in zip(plan.inputs, self.parents):
             tensors[value]._link = parent and (Passage(tensors[value]), 0)
         passages = [tensors[value]._link for value in plan.inputs]
         starts = {plan.outputs[i]: grad for i, grad in enumerate(grads) if grad is not None}
@@ -124,7 +129,7 @@ class PlanNode(Node):
         for passage, source in zip(passages, sources):
             if passage:
                 passage[0].parents = [source]
-        self.owns_gradients = False
+        self.finishes_gradients = False
         return [passage and found.get(passage) for passage in passages]
 
     def release(self) -> None:
@@ -132,7 +137,7 @@ class PlanNode(Node):
         self.freed = self.freed | self.taken.results if self.freed else self.taken.results
         self.kept = None
         if self.freed.issuperset([self.outputs[i] for i in self.routes.heads]):
-            super().release()
+            Node.release(self)
 
 
 class Passage(Node):

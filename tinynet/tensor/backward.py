@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tinynet.core.errors import MXNetError, ShapeError
 from tinynet.core.tape import Leaf, Link, Mode, walk
-from tinynet.tensor.writing import writing
+from tinynet.tensor.writing import exchange, writing
 
 if TYPE_CHECKING:
     from tinynet.tensor.core import Tensor
@@ -49,21 +49,21 @@ def backward(heads: Sequence[Tensor], head_grads: Sequence[HeadGrad], retain_gra
     links, grads = starting_points(heads, head_grads)
     with Mode(recording=False, trace=None):
         found, shared = walk(links, grads, _has_grad, retain_graph)
-    leaves = [node if type(node) is Leaf else node.taps[i] for node, i in found]
-    for leaf in leaves:
+    writes = []
+    for link, grad in found.items():
+        leaf = link[0] if type(link[0]) is Leaf else link[0].taps[link[1]]
+        writes.append((leaf, grad._data, shared and link in shared))
         if leaf.one_pass and leaf.fresh and leaf.grad_req == "write":
             raise MXNetError(
                 "this net was put on several contexts, which are one device here, so a second "
                 "backward before the step would overwrite the first one's gradient. Call "
                 "autograd.backward(losses) once, or use ctx=[cpu()], which has every core"
             )
-    targets = [leaf.grad for leaf in leaves]
-    with writing(targets):
-        for leaf, target, (link, grad) in zip(leaves, targets, found.items()):
-            leaf.fresh = True
-            if leaf.grad_req == "add":
-                target._data += grad._data
-            elif target._storage.has_views or target._steady or (shared and link in shared):
-                target._data[...] = grad._data
-            else:
-                target._data = grad._data  # nobody can tell this from a copy, and it is free
+    for leaf, values, is_shared in writes:
+        if leaf.grad_req == "add":
+            with writing((leaf.grad,)) as (memory,):
+                memory += values
+        elif is_shared or not exchange(leaf.grad, values):
+            with writing((leaf.grad,)) as (memory,):
+                memory[...] = values
+        leaf.fresh = True

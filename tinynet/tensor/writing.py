@@ -41,3 +41,16 @@ class writing:
     def __exit__(self, *_: object) -> None:
         for storage in self.storages:
             storage.touch()
+
+
+def exchange(x: Tensor, array: np.ndarray) -> bool:
+    """Spare a copy: give `x` an array that nothing else holds, if that looks the same as a write.
+
+    If it would not, this does nothing and returns False.
+    """
+    storage = x._storage
+    if storage.has_views or x._steady or all_pending or state.trace:
+        return False
+    x._data = array
+    storage.touch()
+    return True

@@ -154,15 +154,15 @@ class Lambda(Block):
             raise TypeError(f"expected a function, or the name of one in nd, got {function!r}")
         self.function = function  # a name stays a name, which pickles
 
-    def forward(self, *args: Any) -> Any:
-        function = self.function
-        return getattr(nd, function)(*args) if isinstance(function, str) else function(*args)
+    def forward(self, *args: Any, **options: Any) -> Any:
+        function = getattr(nd, self.function) if isinstance(self.function, str) else self.function
+        return function(*args, **options)
 
 
 class HybridLambda(Lambda):
     """A Lambda whose function takes `F` first."""
 
-    def forward(self, *args: Any) -> Any:
+    def forward(self, *args: Any, **options: Any) -> Any:
         if isinstance(self.function, str):
-            return super().forward(*args)
-        return self.function(nd, *args)
+            return super().forward(*args, **options)
+        return self.function(nd, *args, **options)

@@ -1,7 +1,5 @@
 """What the built-in layers share."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -37,8 +35,7 @@ def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
 class Layer(HybridBlock):
     """A built-in layer. The `**_` of its `hybrid_forward` is for parameters that subclasses add."""
 
-    def forward(self, *inputs: Any) -> Any:  # no options, which that `**_` would swallow
-        return super().forward(*inputs)
+    _takes_options = False
 
 
 class Weighted(Layer):

@@ -50,7 +50,7 @@ class RecurrentCell(Recurrent):
         """
         if not modes.trace:
             arguments = length, inputs, begin_state, layout, merge_outputs, valid_length
-            return plans.deferring(RecurrentCell.unroll, self, *arguments)
+            return plans.deferring(RecurrentCell.unroll, (self, *arguments), {})
         time_axis(layout)
         listed = isinstance(inputs, list | tuple)
         x = nd.stack(*inputs) if listed else as_tensor(inputs)
