@@ -8,7 +8,9 @@ import ctypes
 import math
 import weakref
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,11 +39,14 @@ _held = _most_in_use = 0
 def _take(size: int) -> Block:
     """An idle block of that size, or a new one. The pool stays within 1.5 times the peak in use."""
     global _held, _most_in_use
-    with suppress(IndexError):  # another thread got there first
+    try:
         while _returned:
             lease = _returned.popleft()
             del _leases[id(lease)]
             _idle[len(lease.block)].append(lease.block)
+        return _idle[size].pop()
+    except IndexError:  # there is none, or another thread got there first
+        pass
     for candidate in size, _rounded(size + 1), _rounded(size + size // 4):
         if _idle.get(candidate):
             with suppress(IndexError):
@@ -68,8 +73,20 @@ def empty(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> np.nda
     """An array with no values yet. A large one is aligned, so no vector straddles a cache line."""
     size = math.prod(shape) * dtype.itemsize
     if size < SMALL:
-        return np.ndarray(shape, dtype, None, 0, strides)
-    block = _take(_rounded(size))
+        return np.ndarray(shape, dtype, None, 0, strides) if strides else np.empty(shape, dtype)
+    return _leased(_rounded(size), shape, dtype, strides)
+
+
+def maker(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> Callable[[], np.ndarray]:
+    """`empty` for one form of array, with all that can be worked out beforehand."""
+    size = math.prod(shape) * dtype.itemsize
+    if size >= SMALL:
+        return partial(_leased, _rounded(size), shape, dtype, strides)
+    return partial(empty, shape, dtype, strides) if strides else partial(np.empty, shape, dtype)
+
+
+def _leased(size: int, shape: Shape, dtype: np.dtype, strides: Shape | None) -> np.ndarray:
+    block = _take(size)
     array: np.ndarray = np.ndarray(shape, dtype, block, 0, strides)
     lease = Lease(array, _returned.append)  # type: ignore[arg-type]
     lease.block = block

@@ -190,11 +190,13 @@ class Program:
             slots = len(inputs) + len(self.outputs)
             for i, (value, flag) in enumerate(zip(backward.inputs, self.heads), slots):
                 builder[value] = Term.of(external(i, value, flag))
-            self.gradients = _lower(builder, backward, slots + len(self.heads), set())
+            gradients = _lower(builder, backward, slots + len(self.heads), set())
+            self.new_gradients = [memory.maker(*recipe) for recipe in gradients]
             stages[2] = stages_of(builder.take_calls())
         placement = Placement(stages)
         self.passes = [Pass(part, placement, which) for which, part in enumerate(stages)]
         self.prepares = bool(prepare)
+        self.new_outputs = [memory.maker(*recipe) for recipe in self.outputs]
         self.prepared_size, self.saved_size = (
             placement.sizes[x, 0, False] for x in (PREPARED, SAVED)
         )
@@ -210,7 +212,7 @@ class Program:
         outputs: list[np.ndarray] | None = None,
     ) -> tuple[list[np.ndarray] | None, Kept]:
         """The outputs, or None if a value was refused; and what `backward` needs."""
-        outputs = outputs or [memory.empty(*recipe) for recipe in self.outputs]
+        outputs = outputs or [new() for new in self.new_outputs]
         saved, arrays = arena(self.saved_size), arrays + outputs
         done = prepared is not None and self.passes[1].run(prepared, saved, arrays)
         return outputs if done else None, (saved, arrays)
@@ -218,7 +220,7 @@ class Program:
     def backward(self, kept: Kept, heads: Sequence[np.ndarray]) -> list[np.ndarray] | None:
         """`heads` must be in the orders that `self.heads` gives."""
         saved, arrays = kept
-        gradients = [memory.empty(*recipe) for recipe in self.gradients]
+        gradients = [new() for new in self.new_gradients]
         return (
             gradients if self.passes[2].run(NOTHING, saved, [*arrays, *heads, *gradients]) else None
         )
