@@ -36,6 +36,7 @@ def planned(monkeypatch):
     """The plans that are made from here on, none being known before."""
     made, make = [], notebook.Plan
     monkeypatch.setattr(tree, "root", tree.Noted((), np.dtype(bool), None, None))
+    monkeypatch.setattr(state, "spare", None)  # which starts from the real root
     monkeypatch.setattr(tree, "_kept", {})
     monkeypatch.setattr(notebook, "Plan", lambda *args: made.append(make(*args)) or made[-1])
     return made
@@ -411,3 +412,9 @@ def test_an_interrupt_at_any_call_leaves_nothing_pending_or_stale():
         if left > 0:
             break
     assert 50 < calls < 9999
+
+
+def test_a_lambda_passes_its_options_on():
+    x = nd.ones((2, 3))
+    assert nn.Lambda("sum")(x, axis=1).tolist() == [3, 3]
+    assert nn.HybridLambda(lambda F, x, axis: F.sum(x, axis))(x, axis=0).tolist() == [2, 2, 2]

@@ -3,7 +3,7 @@
 import itertools
 import os
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 import numpy as np
@@ -49,13 +49,15 @@ class Storage:
         loan[id(array)] = array
         return loan
 
-    def touch(self) -> None:
-        """Call before a write, and again after it, so that no reader takes half for the whole."""
-        if self.loan:
-            if loan := self.loan():
+
+def touch(storages: Iterable[Storage]) -> None:
+    """Call before a write, and again after it, so that no reader takes half for the whole."""
+    for storage in storages:
+        if storage.loan:
+            if loan := storage.loan():
                 loan.update({key: array.copy("K") for key, array in loan.items()})
-            self.loan = None
-        self.version = next(_versions)
+            storage.loan = None
+        storage.version = next(_versions)
 
 
 def finish_with(storages: Collection[Storage]) -> None:

@@ -102,7 +102,8 @@ class Trainer:
         slots, tensors, leaves = [], [], []
         for slot in self._slots:
             tensor = slot.param._tensor
-            if tensor is not None and (leaf := tensor._leaf) is not None and leaf.fresh:
+            leaf: Any = tensor is not None and tensor._link and tensor._link[0]
+            if leaf and leaf.fresh:
                 slots.append(slot)
                 tensors.append(tensor)
                 leaves.append(leaf)
@@ -129,7 +130,7 @@ class Trainer:
         latest = None  # most parameters have the same settings as the one before
         with writing(tensors) as weights:
             for slot, leaf, weight in zip(slots, leaves, weights):
-                param, grad, leaf.fresh = slot.param, leaf.grad._values(), False
+                param, grad, leaf.fresh = slot.param, leaf.grad._data, False
                 if not param.lr_mult:  # not even its momentum may move it
                     continue
                 if weight is not slot.weight or len(slot.state) != arrays:

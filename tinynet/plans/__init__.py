@@ -4,6 +4,7 @@ notebook     notes the ops of one outermost call, and runs them when values are 
 tree         the sequences of ops seen before, which lead to their plans
 plan         one graph, compiled by kernels/ or left to the `interpreter`
 taped        a plan's run as one entry on the tape; `routes` knows the ways back through it
+collector    keeps Python's garbage collector out of the way while a plan is made
 tracing      a graph for looking at, from a run without values; and a graph's gradient
 rewrite      changes to a graph that save work
 batch        one graph for all batch sizes, from several traces; `frozen` runs that for serving

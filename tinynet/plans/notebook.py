@@ -14,7 +14,7 @@ from tinynet.core.graph import Step, Value
 from tinynet.core.op import Op, Settings, Spec
 from tinynet.core.storage import Storage, all_pending
 from tinynet.core.tape import Mode, state
-from tinynet.plans import tree
+from tinynet.plans import collector, tree
 from tinynet.plans.plan import Input, Plan, WrongValue
 from tinynet.plans.tree import Noted
 from tinynet.tensor import Tensor, writing
@@ -201,7 +201,8 @@ class Notebook:
                 Input(node, bool(node.link), bool(x._steady), not array.flags.c_contiguous)
                 for (x, node), array in zip(self.inputs.items(), arrays)
             ]
-            plan = Plan(forms, self.steps, wanted)
+            with collector.paused():
+                plan = Plan(forms, self.steps, wanted)
             tree.keep(plan, self.last, key)
         plan.used = next(tree.clock)
         try:

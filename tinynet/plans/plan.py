@@ -9,6 +9,7 @@ import numpy as np
 from tinynet import kernels
 from tinynet.core import ops
 from tinynet.core.graph import Graph, Step, Value, needed_steps, view_bases
+from tinynet.core.storage import touch
 from tinynet.core.tape import Mode
 from tinynet.plans.interpreter import Interpreter
 from tinynet.plans.rewrite import pool_before_activation
@@ -58,9 +59,7 @@ class Plan:
         self.program: Any = None
         self.routes: Routes | None = None
         self.steady: list[int] = []
-        if (
-            kernels.choice.path != "reference"
-        ):  # which takes each op through the doorway and the tape
+        if kernels.choice.path != "reference":  # which takes each op through the doorway
             self._compile(inputs, len(wanted))
 
     def _compile(self, inputs: list[Input], wanted: int) -> None:
@@ -116,17 +115,17 @@ class Plan:
         """None means that a value was wrong."""
         program = self.program
         node = self.routes and PlanNode(self, self.routes, inputs, arrays, block)
-        updated = [inputs[i]._storage for i in self.updated]
-        try:
-            for storage in updated:
-                storage.touch()
-            if program.prepares:
-                results, memory = program.forward(arrays, self._prepared(inputs, arrays))
-            else:
+        if program.prepares:  # only a plan that updates nothing does
+            results, memory = program.forward(arrays, self._prepared(inputs, arrays))
+        elif not self.updated:
+            results, memory = program.forward(arrays)
+        else:
+            updated = [inputs[i]._storage for i in self.updated]
+            try:
+                touch(updated)
                 results, memory = program.forward(arrays)
-        finally:
-            for storage in updated:
-                storage.touch()
+            finally:
+                touch(updated)
         if results is None:
             return None
         outputs = list(map(Tensor.wrap, results))
@@ -162,10 +161,11 @@ class Plan:
                 if y._data in tensors:
                     _fill(y, tensors[y._data])
             raise WrongValue(self._failed_step(tensors), error) from None
+        updated = [inputs[i]._storage for i in self.updated]
+        touch(updated)
         for i, update in zip(self.updated, updates):
-            inputs[i]._storage.touch()
             inputs[i]._data[...] = update._data
-            inputs[i]._storage.touch()
+        touch(updated)
         return [tensors[value] for value in self.outputs]
 
     def _failed_step(self, tensors: dict[Value, Tensor]) -> Step:

@@ -49,21 +49,19 @@ def backward(heads: Sequence[Tensor], head_grads: Sequence[HeadGrad], retain_gra
     links, grads = starting_points(heads, head_grads)
     with Mode(recording=False, trace=None):
         found, shared = walk(links, grads, _has_grad, retain_graph)
-    writes = []
-    for link, grad in found.items():
-        leaf = link[0] if type(link[0]) is Leaf else link[0].taps[link[1]]
-        writes.append((leaf, grad._data, shared and link in shared))
+    leaves = [node if type(node) is Leaf else node.taps[i] for node, i in found]
+    for leaf in leaves:
         if leaf.one_pass and leaf.fresh and leaf.grad_req == "write":
             raise MXNetError(
                 "this net was put on several contexts, which are one device here, so a second "
                 "backward before the step would overwrite the first one's gradient. Call "
                 "autograd.backward(losses) once, or use ctx=[cpu()], which has every core"
             )
-    for leaf, values, is_shared in writes:
+    for leaf, (link, grad) in zip(leaves, found.items()):
         if leaf.grad_req == "add":
             with writing((leaf.grad,)) as (memory,):
-                memory += values
-        elif is_shared or not exchange(leaf.grad, values):
+                memory += grad._data
+        elif (shared and link in shared) or not exchange(leaf.grad, grad._data):
             with writing((leaf.grad,)) as (memory,):
-                memory[...] = values
+                memory[...] = grad._data
         leaf.fresh = True

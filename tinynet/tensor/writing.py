@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tinynet.core.errors import NeedsValuesError
-from tinynet.core.storage import Storage, all_pending, finish_with
+from tinynet.core.storage import Storage, all_pending, finish_with, touch
 from tinynet.core.tape import state
 
 if TYPE_CHECKING:
@@ -31,16 +31,13 @@ class writing:
             raise NeedsValuesError("a traced block wrote to a tensor in place")
         if all_pending:
             finish_with({x._storage for x in self.tensors})
-        arrays, self.storages = [], []
-        for x in self.tensors:
-            arrays.append(x._data if type(x._data) is np.ndarray else x._values())
-            self.storages.append(x._storage)
-            x._storage.touch()
+        arrays = [x._data if type(x._data) is np.ndarray else x._values() for x in self.tensors]
+        self.storages = [x._storage for x in self.tensors]
+        touch(self.storages)
         return arrays
 
     def __exit__(self, *_: object) -> None:
-        for storage in self.storages:
-            storage.touch()
+        touch(self.storages)
 
 
 def exchange(x: Tensor, array: np.ndarray) -> bool:
@@ -52,5 +49,5 @@ def exchange(x: Tensor, array: np.ndarray) -> bool:
     if storage.has_views or x._steady or all_pending or state.trace:
         return False
     x._data = array
-    storage.touch()
+    touch((storage,))
     return True

@@ -20,7 +20,7 @@ class Named(Layer):
         super().__init__(**block)
 
     def hybrid_forward(self, F: ModuleType, x: Tensor, **_: Tensor) -> Tensor:
-        return neural.activation(self._kind)(as_tensor(x))
+        return neural.ACTIVATIONS[self._kind](as_tensor(x))
 
 
 class Activation(Layer):

@@ -16,7 +16,7 @@ type Init = Initializer | str | None
 
 def as_input(x: Tensor, like: Parameter | Tensor) -> Tensor:
     """The input in a parameter's dtype, so that float64 data never widens a float32 net."""
-    if isinstance(x, Tensor) and x.dtype == like.dtype:
+    if isinstance(x, Tensor) and x._data.dtype.type is like.dtype:
         return x
     if isinstance(x, list | tuple) and any(isinstance(part, Tensor) for part in x):
         raise TypeError(
