@@ -314,7 +314,7 @@ class Block:
                 args = self._as_tensors(args)
                 break
         outside = trace.scope
-        trace.scope = outside + (self,)  # noqa: RUF005 (quicker)
+        trace.scope = outside + (self,)
         try:
             if pre_hooks:
                 for hook in list(pre_hooks.values()):
