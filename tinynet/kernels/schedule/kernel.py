@@ -132,7 +132,8 @@ class Input(Pointer):
 
     @classmethod
     def write(cls, value: View, arguments: Arguments) -> Cell:
-        arguments.address(value, *cls.access)
+        read, written = cls.access
+        arguments.address(value, read, written)
         return CELLS[value.buffer.dtype]
 
     @classmethod

@@ -4,6 +4,7 @@ import bisect
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from tinynet.kernels.schedule.views import Buffer
 GUARD = 0  # if set, this many bytes are left free around every buffer, and none is reused
 
 
-class Use(NamedTuple):
+@dataclass(slots=True)
+class Use:
     which_pass: int
     stage: int
     call: int
@@ -51,9 +53,12 @@ def pack(lifetimes: dict[Buffer, Lifetime], top: int) -> tuple[dict[Buffer, int]
             holes.insert(at, (start, end))
         size = -(-(size + 2 * GUARD) // ALIGNMENT) * ALIGNMENT
         size += 3 * ALIGNMENT * (size >= 4096)  # or equal offsets would fight for cache
-        fits = (i for i, (start, end) in enumerate(holes) if end - start >= size or end == top)
-        at = next(fits, len(holes))
-        start, end = holes.pop(at) if at < len(holes) else (top, top)
+        for at, (start, end) in enumerate(holes):
+            if end - start >= size or end == top:
+                del holes[at]
+                break
+        else:
+            at, start, end = len(holes), top, top
         if start + size < end:
             holes.insert(at, (start + size, end))
         heapq.heappush(live, (last, start, start + size))
@@ -89,21 +94,22 @@ def _uses(passes: Sequence[Sequence[Stage]]) -> tuple[dict[Buffer, Use], dict[Bu
     first: dict[Buffer, Use] = {}
     last: dict[Buffer, Use] = {}
     for which, stages in enumerate(passes):
-        for s, stage in enumerate(stages):
-            for chain in stage:
+        for s, chains in enumerate(stages):
+            stage = set(chains)
+            for chain in chains:
                 for c, call in enumerate(chain.calls):
                     use = Use(which, s, c, chain)
                     for view in call.arguments.views:
-                        before = last.get(view.buffer)
-                        last[view.buffer] = use
+                        buffer = view.buffer
+                        before, last[buffer] = last.get(buffer), use
                         if before is None:
-                            first[view.buffer] = use
-                        elif before[:2] == use[:2] and (
+                            first[buffer] = use
+                        elif before.chain in stage and (
                             before.chain is not chain or before.call < 0
                         ):
-                            last[view.buffer] = use._replace(call=-1)
-                            if first[view.buffer][:2] == use[:2]:
-                                first[view.buffer] = last[view.buffer]
+                            last[buffer] = Use(which, s, -1, chain)
+                            if first[buffer].chain in stage:
+                                first[buffer] = last[buffer]
     return first, last
 
 

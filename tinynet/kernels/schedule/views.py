@@ -1,5 +1,6 @@
 """Arrays that will exist when a program runs. Offsets and strides count cells, not bytes."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -32,10 +33,30 @@ class Buffer:
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     """The strides of an array with no gaps, whose axes lie in `order`, outermost first."""
+    return _dense_strides(shape, tuple(order or ()))
+
+
+# A lowering asks these three the same few questions thousands of times.
+
+
+@functools.lru_cache(512)
+def _dense_strides(shape: Shape, order: Shape) -> Shape:
     strides, step = [0] * len(shape), 1
     for axis in reversed(order or range(len(shape))):
         strides[axis], step = step, step * shape[axis]
     return tuple(strides)
+
+
+@functools.lru_cache(512)
+def _order(shape: Shape, strides: Shape) -> Shape:
+    sizes = [abs(stride) if size > 1 else math.inf for size, stride in zip(shape, strides)]
+    return tuple(sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True))
+
+
+@functools.lru_cache(512)
+def _fitted_strides(old: Shape, strides: Shape, new: Shape) -> Shape:
+    kept = iter([stride for size, stride in zip(old, strides) if size != 1])
+    return tuple([next(kept) if size != 1 else 0 for size in new])
 
 
 def channels_last(ndim: int) -> Shape:
@@ -88,8 +109,7 @@ class View(NamedTuple):
     @property
     def order(self) -> list[int]:
         """The axes from outermost to innermost. Those of size 1 come first."""
-        sizes = [abs(stride) if size > 1 else math.inf for size, stride in self.dims]
-        return sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        return list(_order(self.shape, self.strides))
 
     @property
     def inner_axis(self) -> int | None:
@@ -100,7 +120,8 @@ class View(NamedTuple):
         return None
 
     def strided(self, shape: Shape, strides: Shape, shift: int = 0) -> View:
-        return View(self.buffer, self.offset + shift, shape, strides)
+        fields = self.buffer, self.offset + shift, shape, strides, False, 0, False
+        return tuple.__new__(View, fields)  # quicker than View(...)
 
     def permuted(self, axes: Sequence[int]) -> View:
         shape, strides = self.shape, self.strides
@@ -115,8 +136,7 @@ class View(NamedTuple):
         """In a shape that differs only by axes of size 1."""
         if shape == self.shape:
             return self
-        strides = iter([stride for size, stride in zip(self.shape, self.strides) if size != 1])
-        return self.strided(shape, tuple([next(strides) if size != 1 else 0 for size in shape]))
+        return self.strided(shape, _fitted_strides(self.shape, self.strides, shape))
 
     def broadcast(self, shape: Shape) -> View:
         kept = [stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides)]
