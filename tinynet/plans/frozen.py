@@ -88,11 +88,10 @@ def _compiled(graph: Graph) -> Run:
     program = kernels.compile_graph(whole, None, [False] * len(inputs), steady)
     if program is None:
         return by_reference
-    blanks = [np.zeros(x.shape, x.dtype) for x in graph.inputs]
-    prepared = [program.prepare(blanks + weights)] if program.prepares else []
+    prepared = program.prepare([np.zeros(x.shape, x.dtype) for x in graph.inputs] + weights)
 
     def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
-        return program.forward(arrays + weights, *prepared)[0] or by_reference(arrays)
+        return program.forward(arrays + weights, prepared)[0] or by_reference(arrays)
 
     return run
 

@@ -53,7 +53,7 @@ class Recurrent(Block):
         inits: Sequence[Init],
         dtype: DTypeLike,
     ) -> None:
-        shapes = (gates * units, inputs), (gates * units, units), gates * units, gates * units
+        shapes = [(gates * units, inputs), (gates * units, units), gates * units, gates * units]
         for name, shape, init in zip(Weights._fields, shapes, inits):
             param = self.params.get(
                 prefix + name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True

@@ -181,7 +181,7 @@ class Nest:
 
 
 def walk(nest: Int, first: Int, count: Int, target: Int) -> None:
-    """`Nest.fill`, compiled once for all kernels. It is an odometer whose last wheel is a vector."""
+    """`Nest.fill`, compiled once for all kernels: an odometer whose last wheel is a vector."""
     words, table, digits = Pointer.at(nest), Pointer.at(target, "i32"), stack("i64", MOST_AXES)
     axes, sizes, strides = words[0], words + 1, words + 2
     offset, rest, done = variable(Int.of(0)), variable(first), variable(Int.of(0))
@@ -194,7 +194,7 @@ def walk(nest: Int, first: Int, count: Int, target: Int) -> None:
         offset += digits[axis] * strides[2 * axis]
     size, stride, digit = sizes[0], strides[0], variable(digits[0])
     ramp = Bits.ramp() * stride
-    for _ in repeat_while(lambda: done < count):
+    for _ in repeat_while(lambda: done < count):  # noqa: B023 (it is called at once)
         run = (size - digit).at_most(count - done)
         for i in loop(0, run, LANES):
             table.store(done + i, ramp + (offset + i * stride))

@@ -155,6 +155,12 @@ class View(NamedTuple):
             left, step = left // size, step * size
         return self.strided(shape, tuple(strides[::-1]))
 
+    def in_shape(self, shape: Shape) -> View:
+        """`reshaped`, where the caller knows that strides can express it."""
+        view = self.reshaped(shape)
+        assert view, f"no strides give {self.dims} the shape {shape}"
+        return view
+
     def split(self, axis: int, parts: int) -> View:
         """With one axis cut in two, the outer of size `parts`."""
         shape, strides = list(self.shape), list(self.strides)
