@@ -83,6 +83,9 @@ def best_tile(
                 continue
             # A quarter of the registers are for the operands, and x86 has room for 8 row pointers.
             tallest = min(REGISTERS * 3 // 4 // count, 9 if count == 1 else 8 if X86 else 12)
+            # Beside the sums: a row of rhs, a number of lhs, and perhaps the order of a shuffle.
+            operands = count + 1 + (pack > 1 and lanes is not Lanes.DEPTH)
+            tallest = min(tallest, (REGISTERS - operands) // count)
             for height in {min(n, lines) for n in range(max(tallest - 3, 1), tallest + 1)}:
                 panels = [count] * (columns // width) + [vectors(columns % width * pack)]
                 each = sum([

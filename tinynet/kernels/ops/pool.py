@@ -18,6 +18,7 @@ from tinynet.core.ops.pool import real_cells
 from tinynet.core.ops.resample import AxisMap
 from tinynet.core.window import Window
 from tinynet.kernels.codegen import LANES, Bits, Count, Int, Pointer, Vector, Wide, loop, variable
+from tinynet.kernels.codegen.cpu import X86
 from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops import folds
 from tinynet.kernels.ops.builder import Builder
@@ -235,7 +236,8 @@ def _host(
             for name, x in arguments.items()
         }
         cells = host.epilogue(lambda view: view.permuted(order), axis, 0 if host.batch else None)
-        strips = Strips.of(shape[1], (2 if count > 4 else 4) * LANES)
+        masks = kernel is max_pool and not X86  # on ARM, those of four vectors spill
+        strips = Strips.of(shape[1], (2 if count > 4 or masks else 4) * LANES)
         return [
             Call(kernel, axis, rows, taps=(source, tables), cells=cells, strips=strips, **views)
         ]
