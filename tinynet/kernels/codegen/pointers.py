@@ -1,5 +1,6 @@
 """Memory, as a kernel reads and writes it."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
@@ -33,14 +34,37 @@ CELLS: dict[np.dtype, Cell] = {
 _MANGLED = {"float": "f32", "double": "f64"}
 
 
-def _extent(count: Count) -> tuple[int, tuple[str, str] | None]:
-    """How many lanes an access spans, and its mask if it needs one."""
+def _span(count: Count) -> int:
+    """How many lanes an access spans. Those beyond `count` are masked."""
     if isinstance(count, Int):
-        return LANES, (Mask.type, Mask.first(count).name)
-    size = 1 << (count - 1).bit_length()
-    if size == count or not AVX512:
-        return count, None
-    return size, (f"<{size} x i1>", f"<{', '.join([f'i1 {int(i < count)}' for i in range(size)])}>")
+        return LANES
+    return 1 << (count - 1).bit_length() if AVX512 else count
+
+
+def _mask(count: Count) -> tuple[str, str]:
+    if isinstance(count, Int):
+        return Mask.type, Mask.first(count).name
+    lanes = [f"i1 {int(i < count)}" for i in range(_span(count))]
+    return f"<{len(lanes)} x i1>", f"<{', '.join(lanes)}>"
+
+
+def _access(count: Count, kind: str, whole: Callable[[], str], masked: Callable[[], str]) -> str:
+    """Write a load or a store in whichever way `count` needs, and return its result."""
+    if not isinstance(count, Int):
+        return whole() if count == _span(count) else masked()
+    if LANES > 4:
+        return masked()
+    # NEON and SSE have no masks and go lane by lane, so they first ask if the vector is full.
+    code = current.get()
+    yes, no, after = code.fresh("whole"), code.fresh("part"), code.fresh("done")
+    code.lines.append(f"br {count >= LANES}, label %{yes}, label %{no}")
+    results = []
+    for label, way in (yes, whole), (no, masked):
+        code.lines.append(f"{label}:")
+        results.append(f"[{way()}, %{label}]")
+        code.lines.append(f"br label %{after}")
+    code.lines.append(f"{after}:")
+    return "" if kind == "void" else code.emit(f"phi {kind} {', '.join(results)}")
 
 
 class Pointer(Value):
@@ -77,15 +101,17 @@ class Pointer(Value):
     # Vectors. Whatever the cells are, they come as floats and go from floats.
 
     def _read(self, at: Int | int, count: Count, lanes: list[int]) -> str:
-        code, place, (size, mask) = current.get(), self + at, _extent(count)
-        part = f"<{size} x {self.cell}>"
-        if mask:
-            name = f"masked.load.v{size}{_MANGLED.get(self.cell, self.cell)}.p0"
-            found = code.call(part, name, ("ptr", place.name), mask, (part, "zeroinitializer"))
-        else:
-            found = code.emit(f"load {part}, {place}, align 1")
+        code, place, size = current.get(), self + at, _span(count)
+        part, zeros = f"<{size} x {self.cell}>", "zeroinitializer"
+        name = f"masked.load.v{size}{_MANGLED.get(self.cell, self.cell)}.p0"
+        found = _access(
+            count,
+            part,
+            lambda: code.emit(f"load {part}, {place}, align 1"),
+            lambda: code.call(part, name, ("ptr", place.name), _mask(count), (part, zeros)),
+        )
         picks = [min(lane, size) for lane in lanes]
-        return Lanes.picked(f"{part} {found}", f"{part} zeroinitializer", picks).name
+        return Lanes.picked(f"{part} {found}", f"{part} {zeros}", picks).name
 
     def _as_floats(self, name: str) -> Vector:
         if self.cell == "float":
@@ -112,23 +138,25 @@ class Pointer(Value):
         """Write the first `count` lanes. Bits go as they are, and floats are truncated to ints."""
         code, place, name = current.get(), self + at, vector.name
         cell = self.cell if isinstance(vector, Vector) else vector.cell
-        whole, mangled, (size, mask) = (
-            f"<{LANES} x {cell}>",
-            _MANGLED.get(cell, cell),
-            _extent(count),
-        )
-        if cell != vector.cell:
-            convert = f"fptosi.sat.v{LANES}{mangled}.{vector.mangled}"
-            name = code.call(whole, convert, (vector.type, name))
+        whole, mangled, size = f"<{LANES} x {cell}>", _MANGLED.get(cell, cell), _span(count)
+        if cell != vector.cell:  # as in NumPy, a float that does not fit gives any number
+            name = code.emit(f"fptosi {vector.type} {name} to {whole}")
+            name = code.emit(f"freeze {whole} {name}")
         picks = f"<{size} x i32> <{', '.join([f'i32 {lane}' for lane in range(size)])}>"
         part = (
             f"<{size} x {cell}>",
             code.emit(f"shufflevector {whole} {name}, {whole} poison, {picks}"),
         )
-        if mask:
-            code.call("void", f"masked.store.v{size}{mangled}.p0", part, ("ptr", place.name), mask)
-        else:
+
+        def plain() -> str:
             code.lines.append(f"store {' '.join(part)}, {place}, align 1")
+            return ""
+
+        def masked() -> str:
+            intrinsic = f"masked.store.v{size}{mangled}.p0"
+            return code.call("void", intrinsic, part, ("ptr", place.name), _mask(count))
+
+        _access(count, "void", plain, masked)
 
     def prefetch(self, at: Int | int = 0) -> None:
         """Start bringing a cell into the second-level cache. Any address is safe."""
