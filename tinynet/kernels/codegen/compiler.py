@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import llvmlite.binding as llvm
 
-from tinynet.kernels.codegen import cache
+from tinynet.kernels.codegen import cache, symbols
 from tinynet.kernels.codegen.code import stage
 from tinynet.kernels.codegen.cpu import TARGET, Target
 from tinynet.kernels.codegen.values import Int
@@ -70,6 +70,9 @@ def compile_function(function: Callable[..., Int | None], parameters: int, name:
                 module = optimized(text.replace("@kernel(", f"@{symbol}("), machine)
                 code = machine.emit_object(module)
                 cache.save(key, code)
+            # LLVM would load it without a word, and the call would end the process.
+            if missing := [x for x in symbols.needed_by(code) if not llvm.address_of_symbol(x)]:
+                raise OSError(f"the kernel {name} calls {missing[0]}, which this process lacks")
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _loaded[key] = engine.get_function_address(symbol)
