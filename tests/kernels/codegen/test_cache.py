@@ -14,7 +14,7 @@ import ctypes, os
 from tinynet.kernels.codegen import compiler
 compiled, optimized = [], compiler.optimized
 compiler.optimized = lambda *args: compiled.append(1) or optimized(*args)
-floor = int(os.environ.get("FLOOR", 0))
+floor = int(os.environ.get("FLOOR", 5))
 address = compiler.compile_function(lambda x: x.at_least(floor), 1, "clamp")
 print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(-3), len(compiled))
 """
@@ -23,8 +23,8 @@ print(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(-3), len(compile
 def test_two_processes_fill_it_at_once_and_other_code_gets_another_entry(tmp_path):
     racers = [start_python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) for _ in range(2)]
     found = sorted(process.communicate(timeout=100) for process in racers)
-    assert found[0] in [("0 0\n", ""), ("0 1\n", "")] and found[1] == ("0 1\n", "")
-    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "0 0\n"
+    assert found[0] in [("5 0\n", ""), ("5 1\n", "")] and found[1] == ("5 1\n", "")
+    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "5 0\n"
     assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path, FLOOR=7) == "7 1\n"
 
 
@@ -33,7 +33,7 @@ def test_a_damaged_entry_is_compiled_again_and_mended(tmp_path):
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()
     entry.write_bytes(whole[:100] + bytes(len(whole) - 100))
-    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "0 1\n"
+    assert python(PROGRAM, TINYNET_CACHE_DIR=tmp_path) == "5 1\n"
     assert entry.read_bytes() == whole
 
 
@@ -43,8 +43,8 @@ def test_it_lives_in_the_users_cache_folder_or_nowhere(tmp_path):
         return python(PROGRAM, TINYNET_CACHE_DIR=None, HOME=home, XDG_CACHE_HOME=home)
 
     (tmp_path / "no home").touch()  # a file in a folder's place stops even root from writing there
-    assert run(tmp_path / "no home") == "0 1\n"
-    assert [run(tmp_path / "home") for _ in range(2)] == ["0 1\n", "0 0\n"]
+    assert run(tmp_path / "no home") == "5 1\n"
+    assert [run(tmp_path / "home") for _ in range(2)] == ["5 1\n", "5 0\n"]
     assert len(list(tmp_path.glob("home/**/tinynet/kernels/*.kernel"))) == 1
 
 

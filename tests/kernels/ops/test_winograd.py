@@ -42,7 +42,8 @@ def patchy(background):
 @pytest.mark.parametrize("pool", [(2, 2), (3, 2), (2, 1)])
 def test_the_first_of_tied_outputs_wins_the_pooling(pool):
     pooling = "MaxPool2D", dict(zip(("pool_size", "strides"), pool))
-    wanted, got, forward, _ = on_both_paths([CONV, RELU, pooling, FLAT], patchy(1.0))
+    nudge = "Lambda", {"function": lambda x: x + 2**-13}  # so no sum falls on the kink of ReLU
+    wanted, got, forward, _ = on_both_paths([CONV, nudge, RELU, pooling, FLAT], patchy(1.0))
     assert ("from_tiles" in forward) == (pool == (2, 2))
     for a, b in zip(got, wanted):
         np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())

@@ -23,7 +23,7 @@ def list_offsets(work: Work, nest: Nest, first: Int, count: Int, found: Output, 
 
 
 def run(kernel, /, **arguments):
-    found, builder = np.zeros(ROOM, np.int64), Builder()
+    found, builder = np.full(ROOM, -1, np.int64), Builder()
     builder.add(Call(kernel, ALONE, 1, **{"found": external(0, found)} | arguments))
     assert pass_of(builder).run(NOTHING, NOTHING, [found])
     return found.tolist()
@@ -62,7 +62,7 @@ def test_a_hundred_arguments():
 )
 def test_a_wrong_argument_is_named(wrong, message):
     right = {"nest": [(4, 2)], "first": 1, "count": 2, "times": 1}
-    assert run(list_offsets, **right)[:3] == [2, 4, 0]
+    assert run(list_offsets, **right)[:3] == [2, 4, -1]
     with pytest.raises(TypeError, match=f"list_offsets .*{message}"):
         run(list_offsets, **right | wrong)
 
