@@ -66,17 +66,16 @@ def _winners(x: np.ndarray, window: Window) -> np.ndarray:
     size = x.shape[2:]
     places = np.broadcast_to(np.arange(math.prod(size), dtype=INT32).reshape(size), x.shape)
     for axis in range(len(size)):
-        cells, lines, lines_at = (
-            real_cells(window, size, axis),
-            _lines(x, axis),
-            _lines(places, axis),
-        )
-        best, first = [], []
+        cells = real_cells(window, size, axis)
+        lines, lines_at = _lines(x, axis), _lines(places, axis)
+        best: list[np.ndarray] = []
+        first: list[np.ndarray] = []
         for piece in in_pieces(cells, lines):
             values = lines[cells[piece]]
             best.append(values.max(1))
             loses = (values != best[-1][:, None]) & (values == values)
-            first.append(np.maximum(lines_at[cells[piece]], loses * _LAST_PLACE).min(1))
+            candidates, penalty = lines_at[cells[piece]], loses * _LAST_PLACE
+            first.append(np.maximum(candidates, penalty).min(1))
         x, places = (np.concatenate(parts).swapaxes(0, 2 + axis) for parts in (best, first))
     return np.ascontiguousarray(places)
 
