@@ -16,7 +16,8 @@ def undoing(
     cos, sin, tan = np.cos(angles), np.sin(angles), np.tan(slants)
     back = np.array([[cos + tan * sin, tan * cos - sin], [sin, cos]]).transpose(2, 0, 1)
     back /= zooms[:, None, None]
-    return np.concatenate([back, -back @ shifts[:, :, None]], 2)
+    origins: np.ndarray = -back @ shifts[:, :, None]
+    return np.concatenate([back, origins], 2)
 
 
 def warp(images: np.ndarray, maps: np.ndarray, smooth: bool, fill: ArrayLike) -> np.ndarray:

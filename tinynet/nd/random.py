@@ -88,10 +88,10 @@ def normal(
     if not scale >= 0:
         raise ValueError(f"scale is a standard deviation, which is at least 0; got {scale}")
     kind, wide = _float_dtypes(dtype, out)
-    standard = _box_muller if wide == FLOAT32 else np.random.Generator.standard_normal
 
     def sample(source: np.random.Generator, size: Shape) -> np.ndarray:
-        return _stretched(standard(source, size), loc, scale)
+        standard = _box_muller(source, size) if wide == FLOAT32 else source.standard_normal(size)
+        return _stretched(standard, loc, scale)
 
     return draw(sample, shape, kind, ctx, out)
 

@@ -133,7 +133,8 @@ def _ties(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Equal values that move together stay tied, so their shares of the gradient must add up.
     """
-    ordered = np.sort(point)
-    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    ordered: np.ndarray = np.sort(point)
+    same_as_last: np.ndarray = ordered[1:] == ordered[:-1]
+    repeated = np.unique(ordered[1:][same_as_last])
     tied = np.flatnonzero(np.isin(point, repeated))
     return tied, np.searchsorted(repeated, point[tied])

@@ -90,7 +90,7 @@ def power(a: Vector, b: Vector) -> Vector:
     rest = x - (rounded - ROUNDER).widened() * math.log(2)
     series = polynomial(rest, [1 / math.factorial(k) for k in range(10)])
     result = _times_two_to(series.narrowed(), rounded)
-    whole, even = (np.trunc(y) == y for y in (b, b * 0.5))
+    whole, even = (y.intrinsic("trunc") == y for y in (b, b * 0.5))
     result = (whole & ~even).select(result.intrinsic("copysign", a), result)
     return (~whole & (a < 0) & (a > -math.inf)).select(math.nan, result)
 
@@ -109,7 +109,7 @@ def tanh(x: Vector) -> Vector:
 
 
 def erf(x: Vector) -> Vector:
-    """x P(x**2) / Q(x**2), fitted for the least relative error below 3.9. Beyond, erf rounds to 1."""
+    """x P(x**2) / Q(x**2), fitted for the least relative error up to 3.9, where it rounds to 1."""
     p = 1.12837915, 0.189667332, 0.0526681516, 0.00373836823, 0.000285062761, 2.06647028e-06
     q = 1.0, 0.501421078, 0.113819169, 0.0149143215, 0.00115738165, 3.82700191e-05
     size, square = abs(x), x * x

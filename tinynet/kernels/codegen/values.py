@@ -1,5 +1,6 @@
 """Stand-ins for the numbers and vectors that exist only when a kernel runs."""
 
+import builtins
 import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -37,8 +38,8 @@ class Value:
         return cls(cls.literal(x))
 
     @classmethod
-    def literal(cls, number: Any) -> str:
-        return str(operator.index(number))
+    def literal(cls, number: float) -> str:
+        return _whole(number)
 
     @property
     def name(self) -> str:
@@ -67,11 +68,19 @@ class Value:
         raise StagingError("this is known only at run time: use when(), select() or np.where()")
 
     def intrinsic(self, name: str, *others: Operand) -> Self:
+        """One of LLVM's own functions, whose operands and result are all of this type."""
         arguments = [(self.type, self.of(x).name) for x in (self, *others)]
         return type(self)(current.get().call(self.type, f"{name}.{self.mangled}", *arguments))
 
-    def converted[V: Value](self, how: str, kind: type[V]) -> V:
+    def converted[V: Value](self, how: str, kind: builtins.type[V]) -> V:
+        """As another kind of value, by one of LLVM's conversions."""
         return kind.emit(f"{how} {self} to {kind.type}")
+
+
+def _whole(number: float) -> str:
+    if isinstance(number, float):
+        raise StagingError(f"expected a whole number, got {number!r}")
+    return str(operator.index(number))
 
 
 def _binary[V: Value](instruction: str, swap: bool = False) -> Callable[[V, Operand], V]:
@@ -83,7 +92,10 @@ def _binary[V: Value](instruction: str, swap: bool = False) -> Callable[[V, Oper
 
 
 def _comparisons[T: Value](kind: type[T], *tests: str) -> list[Callable[[Value, Operand], T]]:
-    return [lambda a, b, test=test: kind.emit(f"{test} {a}, {a.of(b).name}") for test in tests]  # type: ignore[misc]
+    def method(test: str) -> Callable[[Value, Operand], T]:
+        return lambda a, b: kind.emit(f"{test} {a}, {a.of(b).name}")
+
+    return list(map(method, tests))
 
 
 _ORDER = "slt", "sle", "sgt", "sge", "eq", "ne"
@@ -91,6 +103,8 @@ _FLOAT_ORDER = "olt", "ole", "ogt", "oge", "oeq", "une"  # only != holds for a N
 
 
 class Condition(Value):
+    """True or false: once in a Bool, or for each lane in a Mask."""
+
     __and__: Callable[[Self, Self], Self] = _binary("and")
     __or__: Callable[[Self, Self], Self] = _binary("or")
 
@@ -129,6 +143,8 @@ class Whole(Value):
 
 
 class Int(Whole):
+    """A 64-bit integer."""
+
     type = mangled = "i64"
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = _comparisons(  # type: ignore[assignment]
         Bool, *[f"icmp {test}" for test in _ORDER]
@@ -145,12 +161,12 @@ class Lanes(Value):
         cls.cell, cls.type, cls.mangled = cell, f"<{LANES} x {cell}>", f"v{LANES}{mangled or cell}"
 
     @classmethod
-    def literal(cls, number: Any) -> str:
+    def literal(cls, number: float) -> str:
         return f"splat ({cls.cell} {cls.cell_literal(number)})"
 
     @classmethod
-    def cell_literal(cls, number: Any) -> str:
-        return str(operator.index(number))
+    def cell_literal(cls, number: float) -> str:
+        return _whole(number)
 
     @classmethod
     def picked(cls, a: str, b: str, lanes: Iterable[int]) -> Self:
@@ -163,7 +179,7 @@ class Lanes(Value):
 
     @classmethod
     def gathered(cls, row: Sequence[Self], places: Sequence[int]) -> list[Self]:
-        """The lanes at `places` of the vectors end to end, as vectors. Spare lanes hold anything."""
+        """The lanes at `places` of the vectors end to end. Spare lanes hold anything."""
         found = []
         for start in range(0, len(places), LANES):
             wanted = [divmod(place, LANES) for place in places[start : start + LANES]]
@@ -179,8 +195,12 @@ class Lanes(Value):
         return found
 
     def __array_function__(
-        self, function: Callable[..., Any], _: object, operands: Sequence[Any], options: Any
-    ) -> Any:
+        self,
+        function: Callable[..., object],
+        _: object,
+        operands: Sequence[Operand],
+        options: dict[str, object],
+    ) -> Self:
         if function not in self.functions:
             raise StagingError(f"kernels have no {function.__name__}")
         return self.functions[function](*operands, **options)
@@ -256,7 +276,7 @@ class Real(Lanes):
         return x.select(cls.of(1), 0) if isinstance(x, Mask) else super().of(x)
 
     @classmethod
-    def cell_literal(cls, number: Any) -> str:
+    def cell_literal(cls, number: float) -> str:
         return "0x" + struct.pack(">d", cls.dtype.type(number)).hex()
 
     def __iadd__(self, other: Operand) -> Self:
@@ -269,7 +289,9 @@ class Real(Lanes):
         return self.intrinsic("fabs")
 
     def __pow__(self, exponent: Operand) -> Self:
-        return self * self if type(exponent) is int and exponent == 2 else np.power(self, exponent)
+        if type(exponent) is int and exponent == 2:
+            return self * self
+        return self.functions[np.power](self, self.of(exponent))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Operand) -> Self:
         return self.__array_function__(ufunc, (), [self.of(x) for x in operands], {})
@@ -285,6 +307,8 @@ class Real(Lanes):
 
 
 class Vector(Real, cell="float", mangled="f32"):
+    """float32, in which kernels compute."""
+
     dtype = np.dtype("float32")
 
     def bits(self) -> Bits:
@@ -295,6 +319,8 @@ class Vector(Real, cell="float", mangled="f32"):
 
 
 class Wide(Real, cell="double", mangled="f64"):
+    """float64, for long sums."""
+
     dtype = np.dtype("float64")
 
     def narrowed(self) -> Vector:

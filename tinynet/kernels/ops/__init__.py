@@ -27,9 +27,8 @@ def _floats(rule: Rule, indices: int = 0) -> Rule:
 
 def _weight_gradient(builder: Builder, step: Step) -> bool | None:
     from_winners = len(step.inputs) > 2
-    return _floats(pooled.lower_pooled_dw if from_winners else conv.lower_conv_dw, from_winners)(
-        builder, step
-    )
+    rule = pooled.lower_pooled_dw if from_winners else conv.lower_conv_dw
+    return _floats(rule, indices=from_winners)(builder, step)
 
 
 RULES: dict[Op, Rule] = {

@@ -28,6 +28,8 @@ type Margins = Sequence[tuple[int, int]]
 
 
 class Builder:
+    """What the rules write to. `builder[value]` is the Term for a value of the graph."""
+
     def __init__(self, batch: Axis | None = None, predicting: bool = False) -> None:
         self.batch, self.predicting = batch, predicting
         self.terms: dict[Value, Term] = {}
@@ -50,6 +52,7 @@ class Builder:
         self.terms[value] = term if term.shape == value.shape else Term(term.expr, value.shape)
 
     def number(self, number: float, shape: Shape = ()) -> Term:
+        """A constant. It is in memory, so kernels that differ only by it share their code."""
         key = "number", number
         if key not in self.memo:
             self.memo[key] = View.table(np.array(number, FLOAT32))
@@ -79,6 +82,7 @@ class Builder:
         return max([self.began, *ready]), self.serial
 
     def add(self, call: Call) -> None:
+        """A finished call, which no formula can join."""
         early = call.hints.timing is Timing.EARLY
         time = self._time(call.arguments.reads if early else None)
         for buffer in call.arguments.writes:
@@ -156,7 +160,7 @@ class Builder:
         timing: Timing = Timing.IN_TURN,
         storing: bool = False,
     ) -> tuple[Host, int]:
-        """The kernel and the register where the term is at hand: the latest that it needs, or a new one."""
+        """The kernel and register that have the term: the last kernel it needs, or a new one."""
         expr = term.expr
         leaves = expr.leaves([])
         hosts = [x.host for x in leaves if x.host and x.host.time[0] >= self.began]
@@ -177,7 +181,10 @@ class Builder:
         return host, host.register(expr, views.__getitem__)
 
     def _stored(self, expr: Expr) -> View:
-        return expr.view or self.view(Term(expr, expr.like.shape))  # type: ignore[union-attr]
+        if expr.view:
+            return expr.view
+        assert expr.like  # a host has it
+        return self.view(Term(expr, expr.like.shape))
 
     def _along(self, expr: Expr, shape: Shape, order: Sequence[int], copying: bool) -> View:
         """A leaf in memory, copied first if a kernel in that order could not load it as vectors."""
@@ -210,9 +217,8 @@ class Builder:
             host.batch = host.batch if rows[:1] == [0] else None
             host.open, host.order = False, [*rows, *host.order[count:]]
             kept = layout(sizes, host.order).broadcast(host.shape)
-        across = (
-            kept.size > 1 and not kept.strides[[a for a in host.order if host.shape[a] > 1][-1]]
-        )
+        long_axes = [axis for axis in host.order if host.shape[axis] > 1]
+        across = kept.size > 1 and not kept.strides[long_axes[-1]]
         host.folds_across, host.folds_down = across, not across
         host.reductions.append(reduction := Reduction(fold, register, kept))
         emit = functools.partial(emit_totals, reduction, math.prod(term.shape) // math.prod(shape))
@@ -231,7 +237,8 @@ class Builder:
             like = term.like
             home = expr.home and expr.home.fitted(term.shape)
             self.store(term, home or View.new(term.shape, like and like.order, expr.dtype))
-        return expr.view.fitted(term.shape)  # type: ignore[union-attr]
+        assert expr.view
+        return expr.view.fitted(term.shape)
 
     def store(self, term: Term, target: View, timing: Timing = Timing.IN_TURN) -> None:
         """Have the term written to `target`."""
@@ -257,7 +264,9 @@ class Builder:
         else:
             if inner is None and expr.waiting and target.size > 1:
                 self.view(term)  # a formula is better done on whole vectors, and then spread out
-            host, register = self._place(term, lambda host: host.takes(target), target, timing, True)
+            host, register = self._place(
+                term, lambda host: host.takes(target), target, timing, storing=True
+            )
             host.stores.append((register, target.fitted(host.shape)))
             target.buffer.ready = max(target.buffer.ready, host.time)
             if host.batch:

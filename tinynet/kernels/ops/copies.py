@@ -33,11 +33,8 @@ def transpose(
     starts, ends, matrix = Nest.table(ROWS), Nest.table(COLUMNS), Nest.table(1)
     spare = stack("float", LANES * LANES)
     for unit in loop(work.lo, work.hi):
-        n, top, left = (
-            unit // (down * across),
-            unit // across % down * ROWS,
-            unit % across * COLUMNS,
-        )
+        n = unit // (down * across)
+        top, left = unit // across % down * ROWS, unit % across * COLUMNS
         height, width = (rows - top).at_most(ROWS), (columns - left).at_most(COLUMNS)
         source_rows.fill(starts, top, height)
         target_columns.fill(ends, left, width)
@@ -53,9 +50,8 @@ def transpose(
                 for _ in when(~whole):
                     last = height - 1
                     lines = [starts[(i + k).at_most(last)] + j for k in range(LANES)]
-                    for k, vector in enumerate(
-                        _transposed([old.load(x, width - j) for x in lines])
-                    ):
+                    square = _transposed([old.load(x, width - j) for x in lines])
+                    for k, vector in enumerate(square):
                         spare.store(k * LANES, vector)
                     for line in loop(0, (width - j).at_most(LANES)):
                         new.store(ends[j + line] + i, spare.load(line * LANES), height - i)
@@ -84,7 +80,9 @@ def interleave(
 def transposing(source: View, target: View, batch: Axis | None, timing: Timing) -> Call:
     """A copy between views whose inner axes differ. Axes that continue those join them."""
     free = {axis for axis, size in enumerate(source.shape) if size > 1} - ({0} if batch else set())
-    rows, columns, height, width = [], [], 1, 1
+    rows: list[int] = []
+    columns: list[int] = []
+    height = width = 1
 
     def join(view: View, axes: list[int], size: int) -> int:
         for axis in free:
@@ -100,11 +98,9 @@ def transposing(source: View, target: View, batch: Axis | None, timing: Timing) 
     count = source.size // (height * width)
     old, new = source.dims, target.dims
     stacks = {"source_stack": [old[a] for a in others], "target_stack": [new[a] for a in others]}
-    ends = (
-        {"source": batch.mine(source), "target": batch.mine(target)}
-        if batch
-        else {"source": source, "target": target}
-    )
+    if batch:
+        source, target = batch.mine(source), batch.mine(target)
+    ends = {"source": source, "target": target}
     for apart, few, many, mixed, lined in (
         (False, rows, columns, new, old),
         (True, columns, rows, old, new),
@@ -115,7 +111,8 @@ def transposing(source: View, target: View, batch: Axis | None, timing: Timing) 
             units = count * -(-length // COLUMNS)
             return Call(
                 interleave, batch or divided(units, source.size / 4), units, Hints(timing=timing),
-                length=length, **ends, **stacks, line_step=lined[few[0]][1], lines=lines, apart=apart,
+                length=length, **ends, **stacks, line_step=lined[few[0]][1],
+                lines=lines, apart=apart,
             )  # fmt: skip
     units = count * -(-height // ROWS) * -(-width // COLUMNS)
     cost = count * 60 * math.ceil(height / LANES) * math.ceil(width / LANES)

@@ -26,13 +26,14 @@ from tinynet.kernels.codegen import (
 )
 from tinynet.kernels.codegen.code import stage
 from tinynet.kernels.codegen.pointers import CELLS, Cell
-from tinynet.kernels.codegen.values import Lanes
-from tinynet.kernels.ops.folds import CentredTally, Fold, long_tally, short_tally
+from tinynet.kernels.codegen.values import Operand
+from tinynet.kernels.ops.folds import CentredTally, Fold, Tally, long_tally, short_tally
 from tinynet.kernels.schedule.kernel import Arguments, Nest, Work
 from tinynet.kernels.schedule.views import View
 
 MOST_ROWS = 256  # in a block
 type Instruction = tuple[Callable[..., Vector], tuple[int, ...]] | None  # None loads an operand
+type Results = Sequence[Vector | Bits]  # one for each vector of a strip; Bits are only stored
 
 
 class Formula(NamedTuple):
@@ -53,25 +54,25 @@ class Formula(NamedTuple):
 
 
 @functools.cache
-def length_of(function: Callable[..., object], operands: int) -> int | None:
+def length_of(function: Callable[..., Vector], operands: int) -> int | None:
     """The instructions in a formula, or None if it needs more than the kernel language has."""
     try:
-        text = stage(lambda: _value(function(*[Vector.of(0)] * operands)))  # type: ignore[arg-type]
+        text = stage(lambda: _value(function(*[Vector.of(0)] * operands)))
     except TypeError, AttributeError:
         return None
     return text.count(" = ")
 
 
 class Folding(NamedTuple):
-    """Folds down columns start anew every `rows` rows, `count` times in all."""
+    """Folds down columns start anew every `rows` rows, `stretches` times in all."""
 
     rows: int = 0
-    count: int = 0  # the totals to clear when a task begins
+    stretches: int = 0  # the totals to clear when a task begins
     whole: bool = False  # or else: whether each call does whole stretches, and clears those
 
 
 class Epilogue(NamedTuple):
-    """A formula and its operands, as an argument. Each view has the axes (*groups, *rows, column)."""
+    """A formula and its operands, as an argument. Each view is (*groups, *rows, column)."""
 
     formula: Formula
     loads: Sequence[View]
@@ -127,11 +128,14 @@ class Cells:
             ([work.number() for _ in range(groups)], work.nest(), Nest.table(MOST_ROWS))
             for _ in range(layouts)
         ]
-        self.columns, self.fold_rows, count, whole = (work.number() for _ in range(4))
+        self.columns, self.fold_rows, stretches, whole = (work.number() for _ in range(4))
+        self.tallies: list[Tally] = []  # of the folds across the current row
         self.down = bool(formula.folded) and not formula.across
         if self.down:
             first = (whole != 0).select(work.lo // self.fold_rows, 0)
-            stop = (whole != 0).select(work.hi // self.fold_rows, work.continuing.select(0, count))
+            stop = (whole != 0).select(
+                work.hi // self.fold_rows, work.continuing.select(0, stretches)
+            )
             self._clear(first * self.columns, stop * self.columns)
 
     def _clear(self, first: Int, stop: Int) -> None:
@@ -143,7 +147,7 @@ class Cells:
     def blocks(self, lo: Int, hi: Int, most: Int | int) -> Iterator[tuple[Int, Int]]:
         """A loop over the rows, in blocks (first, count). Rows are then numbered within theirs."""
         first = variable(lo)
-        for _ in repeat_while(lambda: first < hi):
+        for _ in repeat_while(lambda: first < hi):  # noqa: B023 (it is called at once)
             self.first, count = first.now(), (hi - first).at_most(most)
             if self.down:
                 count = count.at_most(self.fold_rows - first % self.fold_rows)
@@ -207,7 +211,7 @@ class Strips(NamedTuple):
 
 
 class Strip:
-    """Some columns of a block. What all its rows share is loaded once, and folds stay in registers."""
+    """Some columns of a block. What its rows share is loaded once, and folds stay in registers."""
 
     def __init__(self, cells: Cells, column: Int, width: Count) -> None:
         self.cells, self.column, self.vectors = cells, column, vectors_of(width)
@@ -221,7 +225,7 @@ class Strip:
         self.seen = variable(Int.of(0))
         folds = [fold for fold, _ in cells.formula.folded]
         self.tallies = [
-            [short_tally(fold) for fold in folds] if cells.down else folds and cells.tallies
+            [short_tally(fold) for fold in folds] if cells.down else cells.tallies
             for _ in self.vectors
         ]
 
@@ -234,7 +238,7 @@ class Strip:
     def finish(
         self,
         row: Int,
-        *results: Sequence[Lanes],
+        *results: Results,
         group: Sequence[Int | int] = (),
         may_be_first: bool = True,
     ) -> None:
@@ -256,8 +260,14 @@ class Strip:
                 )
         for register, (i, access) in zip(formula.stored, operands):
             self._store(i, offsets[access.layout], registers[register])
+        self._fold(registers, may_be_first)
+        self.seen += 1
+
+    def _fold(self, registers: Sequence[Results], may_be_first: bool) -> None:
+        """Take a row into the folds, and make its checks."""
+        cells, formula = self.cells, self.cells.formula
         centred = [
-            (tally, vector)
+            (tally, Vector.of(vector))
             for (_, register), *tallies in zip(formula.folded, *self.tallies)
             for tally, vector in zip(tallies, registers[register])
             if isinstance(tally, CentredTally)
@@ -268,13 +278,12 @@ class Strip:
         for n, ((_, count), tallies) in enumerate(zip(self.vectors, self.tallies)):
             ragged = None if cells.down or count is LANES else count
             for each, (_, register) in zip(tallies, formula.folded):
-                each.add(registers[register][n], ragged)
+                each.add(Vector.of(registers[register][n]), ragged)
             for register in formula.checked:
                 for _ in when(((registers[register][n] != 0) & Mask.first(count)).any()):
                     cells.work.refuse()
-        self.seen += 1
 
-    def _store(self, operand: int, offset: Int, vectors: Sequence[Lanes]) -> None:
+    def _store(self, operand: int, offset: Int, vectors: Results) -> None:
         if self.cells.formula.accumulates:
             vectors = [variable(vector) for vector in vectors]
             for _ in when(self.cells.work.continuing):
@@ -284,6 +293,7 @@ class Strip:
             (self.pointers[operand] + offset).store(at, vector, count)
 
     def flush(self) -> None:
+        """Combine the folds in registers with the totals in memory."""
         cells, seen = self.cells, Bits.of(self.seen).to_floats().widened()
         start = cells.first // cells.fold_rows * cells.columns + self.column
         for (at, count), tallies in zip(self.vectors, self.tallies):
@@ -293,10 +303,11 @@ class Strip:
                     total.store(start + at, tally.fold.combine(earlier, result), count)
 
 
-def _value(result: Lanes | tuple[Lanes, ...] | float) -> Lanes:
+def _value[R: Operand | tuple[Vector, ...]](result: R) -> R | Vector:
     """A comparison gives 0 and 1. A formula may also give several values, for others to pick."""
-    return result if isinstance(result, tuple) else Vector.of(result)  # type: ignore[return-value]
+    return result if isinstance(result, tuple) else Vector.of(result)
 
 
 def vectors(cells: int) -> int:
+    """How many it takes to hold that many cells."""
     return math.ceil(cells / LANES)

@@ -4,13 +4,18 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Protocol
 
 from tinynet.kernels.codegen import Mask, Vector, Wide, variable
 from tinynet.kernels.codegen.elementary import maximum, minimum
 from tinynet.kernels.codegen.pointers import Count
 from tinynet.kernels.codegen.values import Real
+
+
+class Combine(Protocol):
+    """Two partial results as one, in either precision."""
+
+    def __call__[R: Real](self, a: R, b: R, /) -> R: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,7 @@ class Fold:
 
     powers: tuple[int, ...]
     finish: Callable[..., Sequence[Wide]]
-    combine: Callable[..., Real] = operator.add
+    combine: Combine = operator.add
     start: float = 0.0
 
 
@@ -31,7 +36,7 @@ def _mean_and_variance(count: Wide, total: Wide, squares: Wide) -> tuple[Wide, W
 
 SUM = Fold((1,), lambda count, total: [total])
 MEAN = Fold((1,), lambda count, total: [total / count])
-NORM = Fold((2,), lambda count, squares: [np.sqrt(squares)])
+NORM = Fold((2,), lambda count, squares: [squares.intrinsic("sqrt")])
 MOMENTS = Fold((1, 2), _mean_and_variance)
 MAX = Fold((1,), lambda count, most: [most], maximum, -math.inf)
 MIN = Fold((1,), lambda count, least: [least], minimum, math.inf)
@@ -56,7 +61,7 @@ class Tally:
 
 
 class CentredTally(Tally):
-    """Sums in float32 about the first cell. About zero, a mean would drift and a variance cancel."""
+    """Sums in float32 about the first cell. About zero, means drift and variances cancel."""
 
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold, wide=False)
@@ -79,4 +84,5 @@ def short_tally(fold: Fold) -> Tally:
 
 
 def long_tally(fold: Fold) -> Tally:
+    """For any number of cells: sums are in float64."""
     return Tally(fold, wide=fold.combine is operator.add)

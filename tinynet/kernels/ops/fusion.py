@@ -33,7 +33,8 @@ class Expr:
     """
 
     __slots__ = (
-        "axis", "dtype", "function", "home", "host", "inputs", "length", "like", "padded", "parts", "view",
+        "axis", "dtype", "function", "home", "host", "inputs", "length", "like", "padded", "parts",
+        "view",
     )  # fmt: skip
 
     def __init__(
@@ -49,13 +50,22 @@ class Expr:
         self.length += sum([x.length for x in inputs if x.waiting])
         self.host: Host | None = None
         self.parts: Sequence[Term] = ()
-        self.axis, self.dtype = 0, FLOAT32
+        self.axis = 0
+        self.dtype: np.dtype = FLOAT32
         self.home: View | None = None  # where it should go, if that is known beforehand
         self.padded: tuple[View, Sequence[tuple[int, int]]] | None = None  # a copy, and its margins
 
     @property
     def waiting(self) -> bool:
         return self.function is not None and self.host is None and self.view is None
+
+    @property
+    def whereabouts(self) -> tuple[Time, View]:
+        """When a leaf is ready, and how it lies in memory, or would if its host stored it."""
+        if self.view:
+            return self.view.buffer.ready, self.view
+        assert self.host and self.like
+        return self.host.time, self.like
 
     def leaves(self, found: list[Expr]) -> list[Expr]:
         """What it would be computed from."""
@@ -68,6 +78,8 @@ class Expr:
 
 
 class Term(NamedTuple):
+    """An Expr in one particular shape."""
+
     expr: Expr
     shape: Shape
 
@@ -134,8 +146,8 @@ class Host:
         if new and not self.open:
             return False
         for x in new:
-            ready: Time = x.view.buffer.ready if x.view else x.host.time  # type: ignore[union-attr]
-            if ready >= self.time or self.step_along_lanes(x.view or x.like) not in (0, 1):  # type: ignore[arg-type]
+            ready, place = x.whereabouts
+            if ready >= self.time or self.step_along_lanes(place) not in (0, 1):
                 return False
         operands = len(self.loads) + len(self.stores) + len(new)
         if expr in self.registers or operands >= MOST_OPERANDS or self.length > MOST_INSTRUCTIONS:
@@ -165,6 +177,7 @@ class Host:
         return self.folds_down and same and lanes_kept and rows == sorted(rows, reverse=True)
 
     def apart(self, kept: View) -> list[int]:
+        """The axes that a fold keeps, in this kernel's order."""
         return [axis for axis in self.order if kept.strides[axis] and self.shape[axis] > 1]
 
     def register(self, expr: Expr, load: Callable[[Expr], View]) -> int:
@@ -195,7 +208,6 @@ class Host:
 
         `by_rows` says whether its units are rows.
         """
-
         swept = by_rows and not self.batch and self.order[0] == 0
 
         def framed(view: View) -> View:
@@ -214,10 +226,15 @@ class Host:
         )
         stores = [framed(view) for _, view in self.stores]
         epilogue = Epilogue(formula, list(map(framed, self.loads)), stores, shape, group_axes)
-        if not self.reductions:
-            return epilogue
+        return self._with_totals(epilogue, axis, by_rows) if self.reductions else epilogue
+
+    def _with_totals(self, epilogue: Epilogue, axis: Axis, by_rows: bool) -> Epilogue:
+        """Give the folds room for their partial results."""
+        shape, group_axes = epilogue.shape, epilogue.group_axes
         fresh, rows = not self.reductions[0].partials, math.prod(shape[group_axes:-1])
-        if across:  # a partial result for each row. An axis that is cut keeps its outer part.
+        if (
+            epilogue.formula.across
+        ):  # a partial result for each row. An axis that is cut keeps its outer part.
             sizes = [
                 min(size, max(size * stride // shape[-1], 1))
                 for size, stride in zip(self.shape, dense_strides(self.shape, self.order))

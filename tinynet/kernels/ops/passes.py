@@ -170,9 +170,10 @@ def mark_ties(forward: Graph, predicting: bool) -> None:
 
 
 def _evens_out(step: Step) -> bool:
-    return step.op is ops.conv and winograd.pays(
-        Convolution.of(step, *step.inputs[:2], step.output)
-    )
+    if step.op is not ops.conv:
+        return False
+    x, w, *_ = step.inputs
+    return winograd.pays(Convolution.of(step, x, w, step.output))
 
 
 BACKWARD_PASSES = (

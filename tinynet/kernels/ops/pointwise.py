@@ -7,9 +7,8 @@ from tinynet.core.graph import Step
 from tinynet.core.op import FLOAT32, INT32, INT64
 from tinynet.kernels.codegen import Bits, Count, Int, Vector
 from tinynet.kernels.codegen.pointers import CELLS
-from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops.builder import Builder
-from tinynet.kernels.ops.epilogue import Cells, length_of, vectors_of
+from tinynet.kernels.ops.epilogue import Cells, Results, length_of, vectors_of
 from tinynet.kernels.ops.fusion import FLOAT64, Host, Term, layout
 from tinynet.kernels.ops.sweeps import Source, Sweep, hints_for, swept
 from tinynet.kernels.schedule.calls import Call
@@ -20,6 +19,7 @@ LOADABLE = CELLS.keys() - {FLOAT64}  # kernels read these as float32
 
 
 def lower_pointwise(builder: Builder, step: Step) -> bool:
+    """The rule for any op that has no other."""
     formula, inputs = step.op.formula, step.inputs
     if step.output.dtype != FLOAT32 or any([x.dtype not in LOADABLE for x in inputs]):
         return False
@@ -44,23 +44,21 @@ def lower_cast(builder: Builder, step: Step) -> bool:
     if x.dtype in LOADABLE and new == FLOAT32:
         builder[step.output] = builder.apply(np.copy, builder[x])
     elif x.dtype == FLOAT32 and new in (INT32, INT64, np.bool_):
-        _converted(
-            builder, step, builder.apply(_is_set, builder[x]) if new.kind == "b" else builder[x]
-        )
+        term = builder.apply(_is_set, builder[x]) if new.kind == "b" else builder[x]
+        _converted(builder, step, term)
     else:
         return False
     return True
 
 
 def _outside(x: Vector, low: Vector, high: Vector) -> Vector:
-    return Vector.of(~((x >= low) & (x < high) & (x == np.floor(x))))
+    return Vector.of(~((x >= low) & (x < high) & (x == x.intrinsic("floor"))))
 
 
 def check_range(builder: Builder, term: Term, low: int, high: int) -> None:
     """Refuse all but the whole numbers from `low` up to `high`."""
-    builder.check(
-        builder.apply(_outside, term, builder.number(low), builder.number(high), shape=term.shape)
-    )
+    bounds = builder.number(low), builder.number(high)
+    builder.check(builder.apply(_outside, term, *bounds, shape=term.shape))
 
 
 def lower_as_index(builder: Builder, step: Step) -> bool:
@@ -89,7 +87,7 @@ def dropout_mask(
     seed, kept = Bits.of(key[0]), factor.splat()
 
     def begin(first: Int, count: Int) -> Source:
-        def source(row: Int, column: Int, width: Count) -> list[list[Lanes]]:
+        def source(row: Int, column: Int, width: Count) -> list[Results]:
             start = Bits.ramp() + ((first + row) * cells.columns + column)
             hashes = [ops.scramble(start + at, seed) for at, _ in vectors_of(width)]
             return [[(x >= least).select(kept, 0) for x in hashes]]

@@ -30,7 +30,7 @@ def pooled_dw(
     work: Work, pixels: Int, filters: Int, g: Input, winners: Input, corners: Input,
     x: Input, image: Int, window: Nest, line_count: Int, total: Output, *, lines: int, run: int,
 ) -> None:  # fmt: skip
-    """A window is `line_count` runs of cells from `corners[winner]`, of which `lines` go at a time."""
+    """A window is `line_count` runs of cells from `corners[winner]`. `lines` go at a time."""
     pieces, table = vectors_of(run), Nest.table(lines)
     pitch = len(pieces) * LANES
     for n in loop(work.lo, work.hi):
@@ -66,6 +66,7 @@ def _lines_at_once(conv: Convolution) -> int:
 
 
 def pays(conv: Convolution, g: Value) -> bool:
+    """Whether this beats unpooling `g` and taking the usual gradient."""
     lines, width = _lines_at_once(conv), conv.window.kernel[-1]
     if not lines or conv.groups > 1 or conv.window.dilation[-1] > 1 or conv.batch < 2:
         return False
@@ -93,7 +94,8 @@ def lower_pooled_dw(builder: Builder, step: Step) -> None:
     parts = per_task(axis, conv.outs * count * pitch)
     call = Call(
         pooled_dw, axis, conv.batch, Hints(flops=2 * g.size * count * run),
-        pixels=math.prod(g.shape[2:]), filters=conv.outs, g=axis.mine(g), winners=axis.mine(winners),
+        pixels=math.prod(g.shape[2:]), filters=conv.outs,
+        g=axis.mine(g), winners=axis.mine(winners),
         corners=View.table(corners), x=axis.mine(conv.windows_of(x), 2), image=x.strides[0],
         window=dims[3 + rank : -2], line_count=count, total=parts,
         lines=_lines_at_once(conv), run=run,
@@ -101,4 +103,4 @@ def lower_pooled_dw(builder: Builder, step: Step) -> None:
     builder.add(call)
     shape = conv.outs, conv.ins, count, window.kernel[-1]
     total = added(builder, axis, parts).strided(shape, (count * pitch, 1, pitch, conv.ins))
-    builder.store(Term.of(total), builder.room(conv.w).reshaped(shape), Timing.EARLY)  # type: ignore[arg-type]
+    builder.store(Term.of(total), builder.room(conv.w).in_shape(shape), Timing.EARLY)

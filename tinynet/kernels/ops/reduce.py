@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tinynet.core import ops
 from tinynet.core.graph import Step
 from tinynet.core.op import FLOAT32
 from tinynet.kernels.codegen import Vector
+from tinynet.kernels.codegen.elementary import log
 from tinynet.kernels.ops import folds
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.ops.fusion import Expr, Term
@@ -43,7 +44,8 @@ def _exponentials(builder: Builder, x: Term, axis: int) -> tuple[Term, Term, Ter
     (most,) = builder.fold(folds.MAX, builder.compute(x), [axis])
     shifted = builder.apply(operator.sub, x, most, shape=x.shape)
     powers = builder.apply(np.exp, shifted, shape=x.shape)
-    return shifted, powers, *builder.fold(folds.SUM, powers, [axis])
+    (total,) = builder.fold(folds.SUM, powers, [axis])
+    return shifted, powers, total
 
 
 def _softmax(builder: Builder, x: Term, axis: int) -> Term:
@@ -63,17 +65,15 @@ def lower_log_softmax(builder: Builder, step: Step) -> None:
 def _classes(builder: Builder, labels: Term, depth: int) -> tuple[Term, Term]:
     """The labels, checked, with an axis added; and the class numbers along that axis."""
     check_range(builder, labels, 0, depth)
-    return Term(labels.expr, (*labels.shape, 1)), Term.of(
-        View.table(np.arange(depth, dtype=FLOAT32))
-    )
+    numbers = View.table(np.arange(depth, dtype=FLOAT32))
+    return Term(labels.expr, (*labels.shape, 1)), Term.of(numbers)
 
 
 def lower_one_hot(builder: Builder, step: Step) -> bool:
     if step.inputs[0].dtype not in LOADABLE:
         return False
-    builder[step.output] = builder.apply(
-        np.equal, *_classes(builder, builder[step.inputs[0]], step.settings["depth"])
-    )
+    labels, numbers = _classes(builder, builder[step.inputs[0]], step.settings["depth"])
+    builder[step.output] = builder.apply(np.equal, labels, numbers)
     return True
 
 
@@ -82,7 +82,7 @@ def _picked(x: Vector, label: Vector, number: Vector) -> Vector:
 
 
 def _loss(total: Vector, picked: Vector, mean: Vector, smoothing: Vector) -> Vector:
-    return np.log(total) - (smoothing == 0).select(picked, picked + smoothing * (mean - picked))
+    return log(total) - (smoothing == 0).select(picked, picked + smoothing * (mean - picked))
 
 
 def _slope(
@@ -104,8 +104,8 @@ def _by_class(builder: Builder, logits: Term) -> tuple[View, list[Term], list[Te
     return room, shifted, powers, builder.compute(_combined(builder, operator.add, powers))
 
 
-def _combined(builder: Builder, function: object, terms: Sequence[Term]) -> Term:
-    return functools.reduce(functools.partial(builder.apply, function), terms)  # type: ignore[arg-type]
+def _combined(builder: Builder, function: Callable[..., Vector], terms: Sequence[Term]) -> Term:
+    return functools.reduce(functools.partial(builder.apply, function), terms)
 
 
 def _like_rows(builder: Builder, term: Term, total: Term) -> Term:
@@ -119,7 +119,7 @@ def _has_few_classes(logits: Term) -> bool:
 def lower_cross_entropy(builder: Builder, step: Step) -> bool:
     if step.inputs[0].dtype != FLOAT32 or step.inputs[1].dtype not in LOADABLE:
         return False
-    (logits, labels), smoothing = map(builder.__getitem__, step.inputs), step.settings["smoothing"]
+    (logits, labels), smoothing = [builder[x] for x in step.inputs], step.settings["smoothing"]
     depth, number = logits.shape[1], builder.number
     if _has_few_classes(logits):
         _, each, _, total = _by_class(builder, logits)
@@ -129,12 +129,12 @@ def lower_cross_entropy(builder: Builder, step: Step) -> bool:
         mean = builder.apply(operator.mul, mean, number(1 / depth))
     else:
         shifted, _, total = _exponentials(builder, logits, 1)
-        picks = builder.apply(_picked, shifted, *_classes(builder, labels, depth))
-        (picked,) = builder.fold(folds.SUM, picks, [1])
+        masked = builder.apply(_picked, shifted, *_classes(builder, labels, depth))
+        (picked,) = builder.fold(folds.SUM, masked, [1])
         (mean,) = builder.fold(folds.MEAN, shifted, [1]) if smoothing else (picked,)
     losses = builder.apply(_loss, total, picked, mean if smoothing else picked, number(smoothing))
     if _has_few_classes(logits):
-        builder.store(losses, builder.room(step.output).reshaped(losses.shape))  # type: ignore[arg-type]
+        builder.store(losses, builder.room(step.output).in_shape(losses.shape))
     else:
         builder[step.output] = losses
     return True
@@ -143,10 +143,7 @@ def lower_cross_entropy(builder: Builder, step: Step) -> bool:
 def lower_cross_entropy_dx(builder: Builder, step: Step) -> bool:
     if step.output.dtype != FLOAT32 or any(x.dtype not in LOADABLE for x in step.inputs):
         return False
-    (g, logits, labels), smoothing = (
-        map(builder.__getitem__, step.inputs),
-        step.settings["smoothing"],
-    )
+    (g, logits, labels), smoothing = [builder[x] for x in step.inputs], step.settings["smoothing"]
     depth, number = logits.shape[1], builder.number
     targets = number(1 - smoothing + smoothing / depth), number(smoothing / depth)
     if not _has_few_classes(logits):
@@ -162,8 +159,7 @@ def lower_cross_entropy_dx(builder: Builder, step: Step) -> bool:
     inverse = builder.compute(builder.apply(np.reciprocal, total))
     for k, power in enumerate(powers):
         share = builder.apply(operator.mul, power, inverse)
-        builder.store(
-            builder.apply(_slope, g, share, labels, number(k), *targets), room.sliced(2, k, 1)
-        )
+        slope = builder.apply(_slope, g, share, labels, number(k), *targets)
+        builder.store(slope, room.sliced(2, k, 1))
     builder.store(Term.of(room), builder.room(step.output).split(0, room.shape[0]))
     return True

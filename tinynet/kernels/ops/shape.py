@@ -50,7 +50,8 @@ def lower_reshape(builder: Builder, step: Step) -> None:
     if direct := target.reshaped(term.shape):
         builder.store(term, direct)
     else:
-        builder.store(Term.of(builder.view(term).reshaped(factors)), target.reshaped(factors))  # type: ignore[arg-type]
+        assert factors  # or else the order would be C's, which any shape can view
+        builder.store(Term.of(builder.view(term).in_shape(factors)), target.in_shape(factors))
 
 
 def lower_transpose(builder: Builder, step: Step) -> None:
@@ -75,11 +76,8 @@ def lower_concat(builder: Builder, step: Step) -> None:
     """Each part will be written straight to its place, once it is known where the whole goes."""
     parts, y = [builder[x] for x in step.inputs], step.output
     likes = [like for part in parts if (like := part.like) and like.inner_axis is not None]
-    order = (
-        max(likes, key=lambda like: like.inner_axis == 1).order
-        if likes
-        else list(range(len(y.shape)))
-    )
+    best = max(likes, key=lambda like: like.inner_axis == 1, default=None)
+    order = best.order if best else list(range(len(y.shape)))
     whole = Expr(layout(y.shape, order))
     whole.parts, whole.axis = parts, step.settings["axis"]
     if y in builder.joins or ("home", y) in builder.memo:
@@ -108,10 +106,10 @@ def lower_index(builder: Builder, step: Step) -> bool:
     if step.inputs[1:]:
         return take.lower_take(builder, step)
     parts = term.expr.parts
-    if len(parts) == term.shape[0] and len(key) == 1 and type(key[0]) is int and not term.expr.axis:
-        if not parts[key[0]].expr.parts:
-            builder[step.output] = parts[key[0]]
-            return True
+    stacked = len(parts) == term.shape[0] and not term.expr.axis
+    if stacked and len(key) == 1 and type(key[0]) is int and not parts[key[0]].expr.parts:
+        builder[step.output] = parts[key[0]]
+        return True
     builder[step.output] = Term.of(_indexed(builder.view(term), key).fitted(step.output.shape))
     return True
 

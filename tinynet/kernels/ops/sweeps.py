@@ -4,10 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tinynet.kernels.codegen import LANES, Bits, Count, Int, Wide, loop, variable, when
+from tinynet.kernels.codegen import LANES, Bits, Count, Int, Vector, Wide, loop, variable, when
 from tinynet.kernels.codegen.cpu import AVX512
-from tinynet.kernels.codegen.values import Lanes
-from tinynet.kernels.ops.epilogue import MOST_ROWS, Cells, Epilogue, Strips, vectors, vectors_of
+from tinynet.kernels.ops.epilogue import (
+    MOST_ROWS,
+    Cells,
+    Epilogue,
+    Results,
+    Strips,
+    vectors,
+    vectors_of,
+)
 from tinynet.kernels.ops.folds import Fold
 from tinynet.kernels.ops.fusion import Frame, Host, Reduction
 from tinynet.kernels.schedule.calls import ALONE, Axis, Call, Hints, Timing, divided
@@ -16,7 +23,7 @@ from tinynet.kernels.schedule.views import View
 
 BLOCK_CELLS = 8192  # a block's strips are swept one after another, while it is in cache
 FEW_CELLS = 1024  # too few to be worth code of their own width
-type Source = Callable[[Int, Int, Count], Sequence[Sequence[Lanes]]]  # of (row, column, width)
+type Source = Callable[[Int, Int, Count], Sequence[Results]]  # of (row, column, width)
 
 
 class Sweep(NamedTuple):
@@ -55,9 +62,9 @@ def plan_sweep(epilogue: Epilogue, wide: int = 4) -> Sweep:
     down = formula.folded and not formula.across
     if columns * math.prod(rows) <= FEW_CELLS:
         return Sweep(Strips(0, None), formula.across)
-    if down or any([view.strides[-1] and not any(view.strides[:-2]) for view in epilogue.loads]):
-        if math.prod(rows) > 1:
-            return Sweep(Strips.of(columns, wide), formula.across)
+    shares_rows = any([x.strides[-1] and not any(x.strides[:-2]) for x in epilogue.loads])
+    if (down or shares_rows) and math.prod(rows) > 1:
+        return Sweep(Strips.of(columns, wide), formula.across)
     if columns >= 2 * wide or (AVX512 and columns > wide and columns % LANES):
         return Sweep(Strips(wide, None), not down)
     return Sweep(Strips.of(columns, wide), formula.across)
@@ -129,6 +136,7 @@ def map_cells(work: Work, rows: Int, cells: Cells, *, sweep: Sweep) -> None:
 
 
 def emit_map(host: Host) -> list[Call]:
+    """The calls of a host that has no results of its own."""
     _, axis, units, sweep, epilogue = swept(host, host.batch)
     rows = math.prod(epilogue.shape[:-1])
     return [Call(map_cells, axis, units, hints_for(host), rows=rows, cells=epilogue, sweep=sweep)]
@@ -143,7 +151,7 @@ def add_up(
     starts, offsets = Nest.table(MOST_ROWS), Nest.table(MOST_ROWS)
     parts.fill(offsets, 0, part_count.at_most(MOST_ROWS))
 
-    def total(row: Int, column: Int, count: Count) -> list[Lanes]:
+    def total(row: Int, column: Int, count: Count) -> list[Vector]:
         totals = [variable(Wide.of(fold.start)) for _ in fold.powers]
         for first in loop(0, part_count, MOST_ROWS):
             here = (part_count - first).at_most(MOST_ROWS)

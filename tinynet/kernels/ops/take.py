@@ -8,7 +8,7 @@ from tinynet.core.op import FLOAT32, INT32, INT64
 from tinynet.kernels.codegen import LANES, Int, Pointer, loop, when
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.ops.epilogue import Strips, vectors, vectors_of
-from tinynet.kernels.schedule.calls import Call, divided
+from tinynet.kernels.schedule.calls import PLAIN, Call, divided
 from tinynet.kernels.schedule.kernel import Input, Kernel, Output, Updated, Work
 from tinynet.kernels.schedule.views import View
 
@@ -62,7 +62,7 @@ def _in_c_order(builder: Builder, value: Value) -> View:
 
 
 def _sizes(step: Step, whole: Value) -> tuple[int, dict[str, int]] | None:
-    """The count of slices before the axis, and the kernels' sizes; or None for another kind of key."""
+    """The count of slices before the axis, and the kernels' sizes. None for other keys."""
     *before, last = step.settings["key"]
     plain = last is ops.ARRAY and all(part == (None, None, None) for part in before)
     if not plain or whole.dtype != FLOAT32 or step.inputs[1].dtype not in (INT32, INT64):
@@ -83,9 +83,8 @@ def lower_take(builder: Builder, step: Step) -> bool:
     (x, positions), (outer, sizes) = (_in_c_order(builder, x) for x in step.inputs), found
     rows = outer * sizes["count"]
     axis = divided(rows, rows * (20 + 2 * vectors(sizes["width"])))
-    builder.add(
-        Call(take_rows, axis, rows, x=x, positions=positions, y=builder.room(step.output), **sizes)
-    )
+    y = builder.room(step.output)
+    builder.add(Call(take_rows, axis, rows, PLAIN, x=x, positions=positions, y=y, **sizes))
     return True
 
 
@@ -97,5 +96,5 @@ def lower_add_rows(builder: Builder, step: Step) -> bool:
     total, units = builder.room(step.output), outer * -(-sizes["width"] // STRIPS.whole)
     builder.store(builder.number(0, total.shape), total)
     axis = divided(units, units * sizes["count"] * 20)
-    builder.add(Call(add_rows, axis, units, g=g, positions=positions, total=total, **sizes))
+    builder.add(Call(add_rows, axis, units, PLAIN, g=g, positions=positions, total=total, **sizes))
     return True

@@ -121,13 +121,13 @@ def to_tiles(
                 peak.set(peak.at_least(_size(vector)))
             return vectors
 
-        rows = map(row, range(side))
+        rows: Iterator[list[Vector]] = map(row, range(side))
         if guard is Guard.OBEY:
             kept, verdict = [[variable(x) for x in each] for each in rows], verdicts[number]
             for _ in when(verdict != 0):
                 for n, x in enumerate([x for each in kept for x in each]):
                     x.set(((verdict | verdict >> ZEROS) >> n & 1 != 0).select(x * 0, x))
-            rows = iter(kept)  # type: ignore[assignment]
+            rows = iter(kept)
         for i, j, result in _transformed(matrix, rows):
             tile.store((i * len(matrix) + j) * cell, result, count)
 

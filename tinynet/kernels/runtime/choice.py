@@ -95,7 +95,7 @@ def force(wanted: str) -> Iterator[Ran]:
 
 
 def profile() -> AbstractContextManager[Profile]:
-    """Time every kernel call in a `with` block. Print the result to see stages, calls and buffers."""
+    """Time every kernel call in a `with` block. Print the result for stages, calls and buffers."""
     return _watching(Profile())
 
 

@@ -31,9 +31,8 @@ class Stopwatch:
         elapsed = time.perf_counter() - start
         self.elapsed += elapsed
         if native:
-            self.seconds[first:] += (
-                ticks[2:].reshape(-1, MOST_TASKS) * elapsed / max(ticks[1] - ticks[0], 1)
-            )
+            whole = max(int(ticks[1] - ticks[0]), 1)
+            self.seconds[first:] += ticks[2:].reshape(-1, MOST_TASKS) * elapsed / whole
         else:
             self.seconds[first, 0] = elapsed
 

@@ -26,9 +26,11 @@ _assist = ctypes.CFUNCTYPE(_word, _word, _word)(compile_function(runner.assist, 
 
 
 class Pool:
+    """The helpers, hired as they are needed, and the board of words that they all watch."""
+
     def __init__(self) -> None:
         self.board = np.zeros(runner.BOARD_SIZE, np.int64)
-        self.board[runner.GIVE_WAY] = ctypes.cast(_give_way, ctypes.c_void_p).value
+        self.board[runner.GIVE_WAY] = ctypes.cast(_give_way, ctypes.c_void_p).value or 0
         self.board[runner.WALK] = compile_function(walk, 4, "walk")
         self.address = self.board.ctypes.data
         # By number. No lock is held anywhere, so Ctrl-C can strike at any line.

@@ -87,7 +87,7 @@ def _remainder(a: Cells, b: Cells) -> Cells:
     if a.dtype.kind != "f":
         return a.node("Mod", a, b)
     rest = a.node("Mod", a, b, fmod=1)  # it has the left's sign, and NumPy's the right's
-    return _where(rest * np.sign(b) < 0, rest + b, rest)
+    return _where(rest * b.node("Sign", b) < 0, rest + b, rest)
 
 
 def _arctan2(a: Any, b: Any) -> Cells:
