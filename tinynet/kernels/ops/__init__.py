@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tinynet.core import ops
 from tinynet.core.graph import Graph, Step, Value
 from tinynet.core.op import FLOAT32, Op
-from tinynet.kernels.ops import conv, pointwise, pool, pooled, products, reduce, shape
+from tinynet.kernels.ops import conv, dense, pointwise, pool, pooled, reduce, shape
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.schedule.calls import Call
 
@@ -35,7 +35,7 @@ RULES: dict[Op, Rule] = {
     ops.conv: _floats(conv.lower_conv),
     ops.conv_dx: _floats(conv.lower_conv_dx),
     ops.conv_dw: _weight_gradient,
-    ops.matmul: _floats(products.lower_matmul),
+    ops.matmul: _floats(dense.lower_matmul),
     **dict.fromkeys([ops.max_pool, ops.pool_winners], _floats(pool.lower_max_pool)),
     ops.max_unpool: _floats(pool.lower_max_unpool, indices=1),
     **dict.fromkeys([ops.resample, ops.avg_pool, ops.avg_unpool], _floats(pool.lower_resample)),

@@ -18,6 +18,7 @@ from tinynet.kernels.schedule.calls import Call, Timing, divided
 from tinynet.kernels.schedule.views import View, channels_last
 
 FEW_CHANNELS = 4  # images with so few are read in the order that they come in
+ADD_TO_TARGET = Formula(instructions=(None, (operator.add, (0, 1))), stored=(2,))
 
 
 def _host(
@@ -53,9 +54,8 @@ def _tile(
     if conv.depthwise:
         return choose_tile(max(pixels, 1024), taps, conv.groups, Lanes.CHANNELS)
     channels = images.shape[1] // conv.groups
-    return choose_tile(
-        pixels, taps * channels, columns, adjacent=channels if images.strides[1] == 1 else 1
-    )
+    adjacent = channels if images.strides[1] == 1 else 1
+    return choose_tile(pixels, taps * channels, columns, adjacent=adjacent)
 
 
 def _filters(builder: Builder, conv: Convolution, tile: Tile, transposed: bool) -> Panels:
@@ -70,6 +70,7 @@ def _filters(builder: Builder, conv: Convolution, tile: Tile, transposed: bool) 
 
 
 def lower_conv(builder: Builder, step: Step) -> None:
+    """By Winograd's method where that pays. A third input is a bias."""
     conv = Convolution.of(step, step.inputs[0], step.inputs[1], step.output)
     result = winograd.forward(builder, conv, step.settings.get("ties"))
     if result is None:
@@ -91,8 +92,8 @@ def lower_conv(builder: Builder, step: Step) -> None:
 def lower_conv_dw(builder: Builder, step: Step) -> None:
     conv = Convolution.of(step, step.inputs[0], step.output, step.inputs[1])
     gradient = winograd.weight_gradient(builder, conv) or _direct_weight_gradient(builder, conv)
-    target = builder.room(conv.w).reshaped(gradient.shape)
-    builder.store(Term.of(gradient), target, Timing.EARLY)  # type: ignore[arg-type]
+    target = builder.room(conv.w).in_shape(gradient.shape)
+    builder.store(Term.of(gradient), target, Timing.EARLY)
 
 
 def _direct_weight_gradient(builder: Builder, conv: Convolution) -> View:
@@ -130,6 +131,7 @@ def _direct_weight_gradient(builder: Builder, conv: Convolution) -> View:
 
 
 def lower_conv_dx(builder: Builder, step: Step) -> None:
+    """By the cheapest of gathering, scattering and Winograd's method."""
     conv = Convolution.of(step, step.output, step.inputs[1], step.inputs[0])
     window, pixels = conv.window, conv.x.size // conv.x.shape[1]
     taps = -(-conv.taps // math.prod(window.strides))
@@ -138,12 +140,10 @@ def lower_conv_dx(builder: Builder, step: Step) -> None:
     if conv.groups == 1 and window.dilation[-1] == 1 and conv.batch > 1:
         rows = conv.pixels * conv.taps // window.kernel[-1]
         scattering = choose_tile(max(rows, 65), conv.outs + 4, run)[0] + pixels * conv.ins / 4
-    result = winograd.input_gradient(
-        builder, conv, min(gathering, scattering), step.settings.get("ties")
-    )
-    builder[conv.x] = result or (_scatter if scattering < 0.85 * gathering else _gather)(
-        builder, conv
-    )
+    directly = _scatter if scattering < 0.85 * gathering else _gather
+    ties = step.settings.get("ties")
+    result = winograd.input_gradient(builder, conv, min(gathering, scattering), ties)
+    builder[conv.x] = result or directly(builder, conv)
 
 
 def _scatter(builder: Builder, conv: Convolution) -> Term:
@@ -153,7 +153,7 @@ def _scatter(builder: Builder, conv: Convolution) -> Term:
     cycles, tile = choose_tile(max(conv.pixels, 65), conv.outs, run)
     w = builder.view(builder[conv.w]).permuted((*range(2, 1 + rank), 0, 1 + rank, 1))
     weights = View.new((*groups, conv.outs, run))
-    builder.store(Term.of(w), weights.reshaped(w.shape), Timing.EARLY)  # type: ignore[arg-type]
+    builder.store(Term.of(w), weights.in_shape(w.shape), Timing.EARLY)
     dy = builder.view(builder[conv.y])
 
     sizes = [size + sum(ends) for size, ends in zip(conv.x.shape[2:], conv.margins)]
@@ -169,9 +169,7 @@ def _scatter(builder: Builder, conv: Convolution) -> Term:
     product = Product(lhs, packed(builder, weights, tile), cycles)
     axis = builder.samples(conv.y.shape) or divided(conv.batch, cycles * math.prod(groups))
     target = axis.mine(target, 2)
-    adding = Epilogue(
-        Formula((None, (operator.add, (0, 1))), (2,)), [target], [target], target.shape, 2
-    )
+    adding = Epilogue(ADD_TO_TARGET, [target], [target], target.shape, 2)
     builder.add(product.call(axis, BY_ROWS, adding, own=(axis.mine(dy).own, False)))
     corner = sum([before * stride for (before, _), stride in zip(conv.margins, canvas.strides[2:])])
     return Term.of(canvas.strided(conv.x.shape, canvas.strides, corner))
@@ -209,13 +207,13 @@ def _gather(builder: Builder, conv: Convolution) -> Term:
         )
         for kinds, size in zip(phases, conv.y.shape[2:])
     ]
-    dy = builder.padded(
-        builder[conv.y], margins, any_order=conv.y.shape[1] <= FEW_CHANNELS and not conv.depthwise
-    )
+    few = conv.y.shape[1] <= FEW_CHANNELS and not conv.depthwise
+    dy = builder.padded(builder[conv.y], margins, any_order=few)
     count = math.prod(map(len, phases))
     pixels, taps = conv.x.size // conv.x.shape[1] // count, -(-conv.taps // count)
     cycles, tile = _tile(conv, dy, pixels, taps, conv.ins)
-    filters, pieces = _filters(builder, conv, tile, True), []
+    filters = _filters(builder, conv, tile, transposed=True)
+    pieces: list[tuple[Product, Frame]] = []
     for phase in itertools.product(*phases):
         rows, met, outputs = zip(*phase)
         weights, rank = filters.view, len(phase)

@@ -9,6 +9,7 @@ across the lanes. A tile of results stays in registers while k goes by.
 import functools
 import math
 from enum import Enum
+from itertools import zip_longest
 from typing import NamedTuple
 
 from tinynet.kernels.codegen import (
@@ -72,11 +73,9 @@ def best_tile(
     rows: int, depth: int, columns: int, lanes: Lanes, most_pack: int
 ) -> tuple[float, Tile]:
     """The cycles that a product takes, and the tile that is quickest for it."""
-    found = []
+    found, packs_depth = [], lanes in (Lanes.DEPTH, Lanes.RUNS)
     for pack in [n for n in (1, 2, 4, 8) if n <= min(most_pack, LANES // 2)]:
-        steps, lines = (
-            (depth // pack, rows) if lanes in (Lanes.DEPTH, Lanes.RUNS) else (depth, rows // pack)
-        )
+        steps, lines = (depth // pack, rows) if packs_depth else (depth, rows // pack)
         for count in range(1, min(vectors(columns * pack), 5) + 1):
             width = min(count * LANES // pack, columns)
             if lanes is Lanes.RUNS and pack > 1 and width < columns:
@@ -104,11 +103,8 @@ def choose_tile(
 
     Sizes that differ from batch to batch are rounded, so that they share their code.
     """
-    usual_rows = (
-        rows
-        if rows <= 64 or (lanes in (Lanes.ROWS, Lanes.RUNS, Lanes.CHANNELS) and rows < 1024)
-        else 1152
-    )
+    most_exact = 1023 if lanes in (Lanes.ROWS, Lanes.RUNS, Lanes.CHANNELS) else 64
+    usual_rows = rows if rows <= most_exact else 1152
     usual_depth = depth if depth <= 64 and lanes not in (Lanes.ROWS, Lanes.RUNS) else 256
     cycles, tile = best_tile(usual_rows, usual_depth, columns, lanes, adjacent & -adjacent)
     return cycles * rows / usual_rows * depth / max(usual_depth, 1), tile
@@ -116,10 +112,9 @@ def choose_tile(
 
 def _pairs_added(row: list[Vector]) -> list[Vector]:
     """Half as many lanes, each the sum of two neighbours."""
-    pairs = zip(row[::2], [*row[1::2], 0])
     return [
         a.shuffled(range(0, 2 * LANES, 2), b) + a.shuffled(range(1, 2 * LANES, 2), b)
-        for a, b in pairs
+        for a, b in zip_longest(row[::2], row[1::2], fillvalue=0)
     ]
 
 
@@ -240,6 +235,5 @@ def matmul(
             left = lhs + (outer * lhs_outer + inner * lhs_inner)
             right = rhs + (outer * rhs_outer + inner * rhs_inner)
             for column, width in strips.over(*share(BY_PANELS, cells.columns, panel)):
-                one_panel(
-                    left, right + column // panel * rhs_panel, count, column, width, (outer, inner)
-                )
+                columns = right + column // panel * rhs_panel
+                one_panel(left, columns, count, column, width, (outer, inner))

@@ -1,10 +1,8 @@
 """Calls of the matrix product: packing its right operand, and dividing it among threads."""
 
 import math
-import operator
 from typing import NamedTuple
 
-from tinynet.core.graph import Step
 from tinynet.kernels.codegen import LANES, Int, Vector, loop, variable
 from tinynet.kernels.ops import matmul as kernel
 from tinynet.kernels.ops.builder import Builder
@@ -17,7 +15,6 @@ from tinynet.kernels.ops.matmul import (
     BY_ROWS,
     Lanes,
     Tile,
-    choose_tile,
 )
 from tinynet.kernels.schedule.calls import EARLY, Axis, Call, Hints, Timing, divided
 from tinynet.kernels.schedule.kernel import Input, Kernel, Output, Work
@@ -26,7 +23,6 @@ from tinynet.kernels.schedule.views import View, dense_strides
 CACHED_CELLS = 64_000  # weights of up to this size stay in a core's cache
 NEAREST_CACHE = 8_000  # cells
 SHALLOW, MOST_UNROLLED = 200, 400  # the depth, and instructions, for which an epilogue is unrolled
-MOVE_COST = 0.3  # cycles to rearrange one cell
 
 
 class Panels(NamedTuple):
@@ -47,9 +43,8 @@ def empty_panels(shape: tuple[int, ...], tile: Tile, apart: int = 0) -> tuple[Pa
     """
     outer, inner, *depth, last, columns = shape
     pack = tile.pack if tile.lanes is Lanes.DEPTH else 1
-    count, width = (
-        (columns // tile.width, tile.width) if columns % tile.width == 0 else (1, columns)
-    )
+    width = columns if columns % tile.width else tile.width
+    count = columns // width
     pitch = vectors(width * pack) * LANES if width * pack > LANES // 2 else width * pack
     matrix = (count, *depth, last // pack, pitch)
     room = View.new((outer, inner, math.prod(matrix) + apart))
@@ -114,13 +109,9 @@ class Product(NamedTuple):
         least = 96 if large else 24 if weights > NEAREST_CACHE else 1  # rows to a trip through rhs
         if batch and rows >= batch.tasks * least // 3:
             return batch, BY_ROWS, -(-least * batch.items // rows)
+        most_tasks = max(rows // (least // 6 or 1), 1)
         options = [
-            (
-                divided(
-                    rows, cost, tile.height * tile.rows_packed, max(rows // (least // 6 or 1), 1)
-                ),
-                BY_ROWS,
-            ),
+            (divided(rows, cost, tile.height * tile.rows_packed, most_tasks), BY_ROWS),
             (divided(groups, cost), BY_GROUPS),
             (divided(-(-self.rhs.columns // tile.width), cost), BY_PANELS),
         ]
@@ -146,10 +137,12 @@ class Product(NamedTuple):
         length = tile.height * tile.rows_packed * vectors(tile.width) * cells.formula.length
         flops = 2 * groups * rows * spread * depth * columns * tile.pack // tile.rows_packed
         label = f"{groups}x{rows * spread}x{depth * tile.pack // tile.rows_packed}x{columns}"
+        multiply_adds = int(flops / columns / tile.pack / 2) * vectors(columns * tile.pack)
+        even_block = -(-depth // -(-depth // block)) if depth else 1  # no short one at the end
         return Call(
-            kernel.matmul, axis, units, Hints(least_chunk, timing, flops, label, int(flops / columns / tile.pack / 2) * vectors(columns * tile.pack)),
+            kernel.matmul, axis, units, Hints(least_chunk, timing, flops, label, multiply_adds),
             split=split, groups=groups, inner_groups=dims[1][0], rows=rows, depth=depth,
-            depth_block=block if split == BY_DEPTH else -(-depth // -(-depth // block)) if depth else 1,
+            depth_block=block if split == BY_DEPTH else even_block,
             lhs=self.lhs._replace(own=own[0]), lhs_outer=dims[0][1], lhs_inner=dims[1][1],
             lhs_rows=dims[2:cut], lhs_depth=dims[cut:] if depth else [],
             rhs=view._replace(own=own[1]), rhs_outer=view.strides[0], rhs_inner=view.strides[1],
@@ -159,7 +152,7 @@ class Product(NamedTuple):
         )  # fmt: skip
 
     def hosted(self, host: Host, frame: Frame, by: int = 0) -> Call:
-        """The call that gives the host's results. Its axis `by` is the first of the groups or rows."""
+        """The call for the host's results. Its axis `by` is the first of the groups or rows."""
         axis, split, least = self.divide(host.batch)
         groups, mine = self.sizes[0], axis is host.batch
         cells = host.epilogue(frame, axis, by if mine else None, 2 * (groups > 1), split == BY_ROWS)
@@ -168,9 +161,8 @@ class Product(NamedTuple):
             mine and axis.mine(self.lhs, first).own,
             mine and not first and axis.mine(self.rhs.view).own,
         )
-        return self.call(
-            axis, split, cells, least, Timing.ASIDE if host.early else Timing.IN_TURN, own
-        )
+        timing = Timing.ASIDE if host.early else Timing.IN_TURN
+        return self.call(axis, split, cells, least, timing, own)
 
 
 def into(target: View, accumulates: bool = False) -> Epilogue:
@@ -209,11 +201,8 @@ def added(builder: Builder, axis: Axis, parts: View) -> View:
     total, step = View.new((units * 4 * LANES,)), parts.task_step
     spread = divided(units, units * axis.tasks * 12)
     source = parts._replace(task_step=0)
-    builder.add(
-        Call(
-            add_parts, spread, units, EARLY, parts=source, count=axis.tasks, step=step, total=total
-        )
-    )
+    arguments = {"parts": source, "count": axis.tasks, "step": step, "total": total}
+    builder.add(Call(add_parts, spread, units, EARLY, **arguments))
     return total.sliced(0, 0, parts.size)
 
 
@@ -238,11 +227,8 @@ def multiply_deep(builder: Builder, product: Product, batch: Axis | None) -> Vie
     `batch` is given if the first axis of the depth counts samples.
     """
     (_, rows, depth), rhs = product.sizes, product.rhs
-    groups, cut, width = (
-        product.lhs.shape[:2],
-        2 + product.row_axes,
-        rhs.columns * rhs.tile.rows_packed,
-    )
+    groups, cut = product.lhs.shape[:2], 2 + product.row_axes
+    width = rhs.columns * rhs.tile.rows_packed
     shape = (*groups, rows, vectors(width) * LANES if width > LANES // 2 else width)
     axis = deep_axis(product, batch)
     if axis is None:
@@ -256,77 +242,3 @@ def multiply_deep(builder: Builder, product: Product, batch: Axis | None) -> Vie
         builder.add(product.call(axis, BY_DEPTH, into(target, True), least, timing, own))
         result = shaped(added(builder, axis, parts), shape)
     return result.sliced(3, 0, width).split(3, rhs.columns)
-
-
-def _stacked(a: View, b: View, stack: tuple[int, ...]) -> tuple[View, View] | None:
-    """Both as (outer group, inner group, *matrix)."""
-    a, b = a.broadcast((*stack, *a.shape[-2:])), b.broadcast((*stack, *b.shape[-2:]))
-    groups = (stack[0], math.prod(stack[1:])) if stack else (1, 1)
-    left, right = (x.reshaped((*groups, *x.shape[-2:])) for x in (a, b))
-    return left and right and (left, right)
-
-
-def lower_matmul(builder: Builder, step: Step) -> bool:
-    shape = step.output.shape
-    a, b = (builder.view(builder[x]) for x in step.inputs[:2])
-    a, b = (_flipped(x) if step.settings[flip] else x for x, flip in ((a, "flip_a"), (b, "flip_b")))
-    *stack, rows, columns = shape
-    order, depth = list(range(len(shape))), a.shape[-1]
-    if stack and math.prod(b.shape[:-2]) == 1 and a.shape[:-2] == tuple(stack):
-        rows, stack = rows * math.prod(stack), []  # one matrix for all: they are only more rows
-        pair = a.fitted((1, 1, *a.shape)), b.fitted((1, 1, depth, columns))
-    else:
-        pair = _stacked(a, b, tuple(stack))
-    if pair is None:
-        return False
-    lhs, rhs = pair
-
-    def plan(lhs: View, rhs: View, rows: int, extra: float) -> tuple[float, float, Tile]:
-        adjacent = depth if lhs.strides[-1] == 1 and (rhs.strides[-1] != 1 or not stack) else 1
-        cycles, tile = choose_tile(rows, depth, rhs.shape[-1], adjacent=adjacent)
-        moved = depth * rhs.shape[-1] * (tile.pack > 1 or rhs.strides[-1] != 1)
-        return (
-            cycles + (moved * (bool(stack) or not builder.predicting) + extra) * MOVE_COST,
-            cycles,
-            tile,
-        )
-
-    cost, cycles, tile = plan(lhs, rhs, rows, 0)
-    if len(lhs.shape) == 4 and rows > 1:  # the transposed product may need less rearranging
-        turned = plan(
-            _flipped(rhs), _flipped(lhs), columns, 0 if stack else 2 * rows * columns + 9000
-        )
-        if turned[0] < cost:
-            (_, cycles, tile), lhs, rhs = turned, _flipped(rhs), _flipped(lhs)
-            order[-2:] = order[-1], order[-2]
-    reused = not stack and order[-1] == len(shape) - 1 and (rhs.strides[-1] != 1 or rows > 64)
-    product = Product(lhs, packed(builder, rhs, tile, weights=reused), cycles)
-    groups = lhs.shape[:2]
-
-    def frame(view: View) -> View:
-        view = view.permuted(order)
-        if math.prod(groups) == 1:
-            return view
-        return view.reshaped((*groups, *view.shape[-2:]))  # type: ignore[return-value]
-
-    host = builder.host(shape, order, lambda host: [product.hosted(host, frame)])
-    host.batch = (
-        builder.samples(shape, [lhs, rhs])
-        if order[0] == 0 and (stack or lhs.strides[2] != 1)
-        else None
-    )
-    host.batch = host.batch if not stack or groups[0] > 1 else None
-    host.early = step.output in builder.rooms and not host.batch
-    host.folds_down, host.open = not stack, len(stack) <= 2
-    result = host.results[0]
-    builder[step.output] = (
-        builder.apply(operator.add, result, builder[step.inputs[2]], shape=shape)
-        if step.inputs[2:]
-        else result
-    )
-    return True
-
-
-def _flipped(view: View) -> View:
-    count = len(view.shape)
-    return view.permuted((*range(count - 2), count - 1, count - 2))

@@ -137,11 +137,13 @@ class Tiling:
         return images._replace(offset=images.offset + shift, own=own, swept=True)
 
     def patches(self, images: View) -> Dims:
+        """From one tile's patch to the next."""
         sample, _, row, pixel = images.strides
         return list(zip(self.grid, (sample, self.step * row, self.step * pixel)))
 
     @property
     def edges(self) -> dict[str, object]:
+        """The arguments that tell a kernel where tiles hang over the images."""
         return {
             "rows_left": list(zip(self.grid, (0, -self.step, 0))),
             "columns_left": list(zip(self.grid, (0, 0, -self.step))),
@@ -161,9 +163,9 @@ class Tiling:
         call = Call(
             kernels.to_tiles, self.axis, self.count, Hints(self.least_chunk, timing),
             source=images, patches=self.patches(images), row_step=images.strides[2],
-            target=tiles, tiles=tiles.dims[:1], verdicts=self.axis.mine(self.verdicts), **self.edges,
-            matrix=matrix, channels=channels, pixel=channels, cell=tiles.strides[1], guard=guard,
-            outputs=self.step,
+            target=tiles, tiles=tiles.dims[:1], verdicts=self.axis.mine(self.verdicts),
+            **self.edges, matrix=matrix, channels=channels, pixel=channels, cell=tiles.strides[1],
+            guard=guard, outputs=self.step,
         )  # fmt: skip
         self.builder.add(call)
         return tiles
@@ -177,7 +179,7 @@ class Tiling:
         even: bool,
         turn: bool = False,
     ) -> Term:
-        """`filters` has the axes (row, column, channel of x, channel of y). `turn` flips the first two."""
+        """`filters` is (row, column, channel of x, channel of y). `turn` flips the first two."""
         builder, (_, _, ins, outs) = self.builder, filters.shape
         rows = self.count if self.by_cells else min(self.count, 64)
         cycles, tile = choose_tile(rows, ins, outs, adjacent=ins)
@@ -204,9 +206,10 @@ class Tiling:
         def emit(host: Host) -> list[Call]:
             call = Call(
                 kernels.from_tiles, self.axis, self.count, Hints(self.least_chunk),
-                source=results, tile_step=results.strides[0], verdicts=self.axis.mine(self.verdicts),
-                **self.edges, images=images, patches=self.patches(images),
-                row_step=images.strides[2], channels=ins, filters=plain,
+                source=results, tile_step=results.strides[0],
+                verdicts=self.axis.mine(self.verdicts), **self.edges,
+                images=images, patches=self.patches(images), row_step=images.strides[2],
+                channels=ins, filters=plain,
                 cells=host.epilogue(frame, self.axis, 0 if host.batch else None, 2),
                 matrix=self.matrices.output, cell=results.strides[1],
                 strips=Strips.of(outs, LANES), even=even,
@@ -254,7 +257,7 @@ def _transformed_filters(
     source = plain.strided((side * side, lines, count, width), (ins * outs, outs, width, 1))
     if pack > 1:  # first in the product's order, in which each line is a run of cells
         _, mixed = empty_panels((1, side * side, ins, outs), tile)
-        builder.store(Term.of(plain.reshaped(mixed.shape)), mixed, timing)  # type: ignore[arg-type]
+        builder.store(Term.of(plain.in_shape(mixed.shape)), mixed, timing)
         source = _lines(mixed)
     _transform_weights(builder, matrix, source, _lines(target), timing)
     return plain, panels
@@ -285,9 +288,8 @@ def input_gradient(
     side = conv.window.kernel[0]
     filters = builder.view(builder[conv.w]).permuted((2, 3, 0, 1))
     before = [side - 1 - start for start, _ in conv.margins]
-    return Tiling(builder, conv, conv.x, 16).convolve(
-        conv.y, filters, conv.x, before, False, turn=True
-    )
+    tiling = Tiling(builder, conv, conv.x, 16)
+    return tiling.convolve(conv.y, filters, conv.x, before, even=False, turn=True)
 
 
 def weight_cost(conv: Convolution) -> tuple[float, float]:
