@@ -168,10 +168,23 @@ def test_in_training_each_error_goes_by_its_own_terms(name, where, kind):
     with kernels.force("reference"):
         wanted, _ = three_passes(block, x, w, head, "float64")
         sizes, _ = three_passes(block, x, abs(w), head, "float64")
-    # A filter's taps share their tiles, so each has the rounding of the largest.
-    sizes[2] = np.broadcast_to(np.nan_to_num(sizes[2]).max((2, 3), keepdims=True), filters)
+    if kind == "fading":  # within one window, a tap has the rounding of the filter's largest
+        sizes[2] = np.broadcast_to(np.nan_to_num(sizes[2]).max((2, 3), keepdims=True), filters)
     for each in zip(got, wanted, sizes):
         assert_within_own_terms(*each)
+
+
+def test_an_outlier_in_a_corner_spares_the_taps_that_never_read_it():
+    shape, filters, pad = LAYERS["3x3"]
+    source, block = np.random.default_rng(0), convolving(filters, pad)
+    x, w = source.random(shape, "f"), source.normal(size=filters).astype("f")
+    head = source.random((shape[0], filters[0], *shape[2:]), "f")
+    x[0, :, 0, 0] = 1e9
+    with on_kernels("add_left_out"):
+        got, _ = three_passes(block, x, w, head, "float32")
+    with kernels.force("reference"):
+        wanted, _ = three_passes(block, x, w, head, "float64")
+    np.testing.assert_allclose(got[2], wanted[2], rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", HOSTILE)

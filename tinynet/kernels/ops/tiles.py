@@ -38,6 +38,7 @@ ROUNDING = 2.0**-21  # an output's error is below this share of its tile's total
 class Guard(Enum):
     NONE = "for filters"
     JUDGE = "write each patch's verdict"
+    JUDGE_WHOLE = "the same, but one drowned output names them all, since taps share a patch too"
     OBEY = "leave out the outputs that the verdict names"
 
 
@@ -112,12 +113,13 @@ def to_tiles(
     `height + rows_left[tile]` is how many rows of outputs there are from the tile's first on.
     """
     side, strips = len(matrix[0]), Strips.of(channels, LANES)
+    judging = guard in (Guard.JUDGE, Guard.JUDGE_WHOLE)
     starts, ends, downs, acrosses = (Nest.table(BLOCK) for _ in range(4))
 
     def one_vector(patch: Pointer, tile: Pointer, count: Count, number: Int, peak: Bits) -> None:
         def row(i: int) -> list[Vector]:
             vectors = [(patch + i * row_step).load(j * pixel, count) for j in range(side)]
-            for vector in vectors if guard is Guard.JUDGE else ():
+            for vector in vectors if judging else ():
                 peak.set(peak.at_least(_size(vector)))
             return vectors
 
@@ -143,7 +145,11 @@ def to_tiles(
         a, b, d, e = ((size >= least).any() for _, size in middles)
         verdicts[number] = 0
         for _ in when(~(a & b & d & e) | (peak >= HUGE)):
-            verdicts[number] = _verdict(patch, row_step, pixel, channels, outputs, peak)
+            verdict = _verdict(patch, row_step, pixel, channels, outputs, peak)
+            if guard is Guard.JUDGE_WHOLE:
+                every = (1 << outputs * outputs) - 1
+                verdict = (verdict & every != 0).select(every, verdict)
+            verdicts[number] = verdict
             for _ in when(peak >= HUGE):  # or it would reach a weight gradient, times zero
                 for n in loop(0, SIDE * SIDE):
                     for at in loop(0, channels, LANES):
@@ -152,13 +158,13 @@ def to_tiles(
     for first in loop(work.lo, work.hi, BLOCK):
         here = (work.hi - first).at_most(BLOCK)
         nests = (patches, starts), (tiles, ends), (rows_left, downs), (columns_left, acrosses)
-        for nest, table in nests[: 4 if guard is Guard.JUDGE else 2]:
+        for nest, table in nests[: 4 if judging else 2]:
             nest.fill(table, first, here)
         for i in loop(0, here):
             patch, tile, peak = source + starts[i], target + ends[i], variable(Bits.of(0))
             for c, count in strips.over(0, Int.of(channels)):
                 one_vector(patch + c, tile + c, count, first + i, peak)
-            if guard is Guard.JUDGE:
+            if judging:
                 judge(patch, tile, i, first + i, peak.largest())
 
 

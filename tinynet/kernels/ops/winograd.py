@@ -312,7 +312,7 @@ def weight_gradient(builder: Builder, conv: Convolution) -> View | None:
     timing = Timing.IN_TURN if axis is builder.batch else Timing.ASIDE
     gradient = tiling.padded(conv.y, (0, 0), tiling.step)
     images = tiling.padded(conv.x, [start for start, _ in conv.margins], SIDE)
-    x = tiling.to_tiles(images, data, Guard.JUDGE, timing)
+    x = tiling.to_tiles(images, data, Guard.JUDGE_WHOLE, timing)
     dy = tiling.to_tiles(gradient, _transposed(gather), Guard.OBEY, timing)
     cycles, tile = choose_tile(ins, tiling.count, outs, Lanes.ROWS, ins)
     rhs = dy.strided((1, CELLS, tiling.count), (0, dy.strides[1], dy.strides[0]))
