@@ -164,7 +164,7 @@ def walk(
         node.check()
         found, finished = node.backward(grads, wanted), node.finishes_gradients
         for source, grad in itertools.compress(zip(sources, found), wanted):
-            if grad is None:
+            if grad is None or source is None:
                 continue
             if finished and source not in totals:
                 totals[source] = grad

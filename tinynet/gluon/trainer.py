@@ -102,8 +102,8 @@ class Trainer:
         slots, tensors, leaves = [], [], []
         for slot in self._slots:
             tensor = slot.param._tensor
-            leaf: Any = tensor is not None and tensor._link and tensor._link[0]
-            if leaf and leaf.fresh:
+            leaf = tensor._link[0] if tensor is not None and tensor._link else None
+            if tensor is not None and type(leaf) is Leaf and leaf.fresh:
                 slots.append(slot)
                 tensors.append(tensor)
                 leaves.append(leaf)

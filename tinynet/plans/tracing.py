@@ -47,7 +47,7 @@ class Trace:
         return self.captured[x]
 
     def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
-        recorded = state.recording and any([x._link for x in inputs])  # noqa: C419 (quicker)
+        recorded = state.recording and any([x._link for x in inputs])
         values = tuple(map(self.value, inputs))
         if op.runs_expanded(recorded):
             output = expand(op, inputs, settings, self._assign)

@@ -35,7 +35,7 @@ class ndarray(Tensor):
 
     __slots__ = ()
 
-    def _apply(self, op: Op, operands: Sequence[Any], settings: dict[str, Any]) -> ndarray:  # type: ignore[override]
+    def _apply(self, op: Op, operands: Sequence[Any], settings: dict[str, Any]) -> ndarray:
         result = super()._apply(op, operands, settings)
         result.__class__ = ndarray
         return result  # type: ignore[return-value]

@@ -53,7 +53,8 @@ class Recurrent(Block):
         inits: Sequence[Init],
         dtype: DTypeLike,
     ) -> None:
-        shapes = [(gates * units, inputs), (gates * units, units), gates * units, gates * units]
+        rows = gates * units
+        shapes = [(rows, inputs), (rows, units), (rows,), (rows,)]
         for name, shape, init in zip(Weights._fields, shapes, inits):
             param = self.params.get(
                 prefix + name, shape=shape, init=init, dtype=dtype, allow_deferred_init=True
