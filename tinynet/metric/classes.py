@@ -129,7 +129,8 @@ class ClassRatio(ClassCounts):
     def per_class(self) -> np.ndarray:
         """The figure of each class. It is NaN for one that is in no label and no prediction."""
         above, below = self._ratio(*self.counts)
-        return np.where(self.counts.any(0), above / np.maximum(below, 1), np.nan)
+        ratios: np.ndarray = above / np.maximum(below, 1)
+        return np.where(self.counts.any(0), ratios, np.nan)
 
     def _value(self) -> float:
         figures = self.per_class()

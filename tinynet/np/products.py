@@ -105,7 +105,7 @@ def einsum(subscripts: str, *operands: Operand, optimize: bool | str = True) -> 
     if optimize and len(terms) > 2:
         blanks = [np.broadcast_to(0, x.shape) for x, _ in terms]
         formula = f"{','.join(letters for _, letters in terms)}->{output}"
-        path = np.einsum_path(formula, *blanks, optimize=optimize)[0][1:]  # type: ignore[call-overload]
+        path = np.einsum_path(formula, *blanks, optimize=optimize)[0][1:]
     for chosen in path:
         product, *waiting = [terms[i] for i in chosen]
         terms = [term for i, term in enumerate(terms) if i not in chosen]

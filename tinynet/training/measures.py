@@ -159,7 +159,7 @@ def _coding(
         lone = shape[loss.axis] == 1
         threshold = None if loss.sparse_label and not lone else 0.5 * loss.from_probabilities
         return Coding(loss.axis, ignored, threshold), loss.sparse_label or lone
-    told = [x.axis for x in (loss, *asked) if getattr(x, "axis", None) is not None]  # type: ignore[attr-defined]
+    told = [named for x in (loss, *asked) if (named := getattr(x, "axis", None)) is not None]
     axes = {axis % max(len(shape), 1) for axis in told[:1] or (1, -1)}
     fitting = [a for a in axes if a and shape[a] > 1 and shape[:a] + shape[a + 1 :] == truth.shape]
     classifies = bool(fitting) and truth.dtype.kind in "iu"

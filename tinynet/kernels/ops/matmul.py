@@ -9,7 +9,6 @@ across the lanes. A tile of results stays in registers while k goes by.
 import functools
 import math
 from enum import Enum
-from itertools import zip_longest
 from typing import NamedTuple
 
 from tinynet.kernels.codegen import (
@@ -114,7 +113,7 @@ def _pairs_added(row: list[Vector]) -> list[Vector]:
     """Half as many lanes, each the sum of two neighbours."""
     return [
         a.shuffled(range(0, 2 * LANES, 2), b) + a.shuffled(range(1, 2 * LANES, 2), b)
-        for a, b in zip_longest(row[::2], row[1::2], fillvalue=0)
+        for a, b in zip(row[::2], [*row[1::2], Vector.of(0)])
     ]
 
 

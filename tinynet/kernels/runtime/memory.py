@@ -88,7 +88,7 @@ def maker(shape: Shape, dtype: np.dtype, strides: Shape | None = None) -> Callab
 def _leased(size: int, shape: Shape, dtype: np.dtype, strides: Shape | None) -> np.ndarray:
     block = _take(size)
     array: np.ndarray = np.ndarray(shape, dtype, block, 0, strides)
-    lease = Lease(array, _returned.append)  # type: ignore[arg-type]
+    lease = Lease(array, _returned.append)
     lease.block = block
     _leases[id(lease)] = lease
     return array

@@ -1,6 +1,7 @@
 """A graph compiled to kernel calls, ready to run on arrays."""
 
 import functools
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -58,6 +59,14 @@ def _in_numpy(call: Call, placement: Placement) -> Callable[[Arrays], None]:
     return run
 
 
+def _summaries(number: int, stage: Stage, native: bool) -> list[CallSummary]:
+    return [
+        (number, c, x.name, x.hints.label, x.hints.flops, chain.axis.tasks, native, x.cells)
+        for c, chain in enumerate(stage)
+        for x in chain.calls
+    ]
+
+
 class Pass:
     """Stages to run in order: stretches of kernels, and between them any ops that have none.
 
@@ -70,31 +79,18 @@ class Pass:
         self.scratch = placement.sizes[WORKSPACE, which, True]
         self.tasks = max([sum([x.axis.tasks for x in stage]) for stage in stages], default=1)
         self.calls: list[CallSummary] = []
-        self.pieces: list[tuple[int, int, object]] = []  # its first call, and words or a function
+        # Each has its first call, and either words and their address or a function.
+        self.pieces: list[tuple[int, int, array[int] | Callable[[Arrays], None]]] = []
         for native, group in groupby(enumerate(stages), lambda x: bool(x[1][0].calls[0].address)):
             numbered = list(group)
             if native:
                 words = encode([stage for _, stage in numbered], placement)
                 self.pieces.append((len(self.calls), words.buffer_info()[0], words))
-            for s, stage in numbered:
+            for number, stage in numbered:
                 if not native:
-                    self.pieces.append(
-                        (len(self.calls), 0, _in_numpy(stage[0].calls[0], placement))
-                    )
-                self.calls += [
-                    (
-                        s,
-                        c,
-                        call.name,
-                        call.hints.label,
-                        call.hints.flops,
-                        chain.axis.tasks,
-                        native,
-                        call.cells,
-                    )
-                    for c, chain in enumerate(stage)
-                    for call in chain.calls
-                ]
+                    function = _in_numpy(stage[0].calls[0], placement)
+                    self.pieces.append((len(self.calls), 0, function))
+                self.calls += _summaries(number, stage, native)
         self.native = all([address for _, address, _ in self.pieces])
 
     def run(self, prepared: np.ndarray, saved: np.ndarray, arrays: Sequence[np.ndarray]) -> bool:
@@ -105,8 +101,8 @@ class Pass:
         if choice.watchers:
             return self._run_watched(everything, threads, saved.size)
         for _, address, piece in self.pieces:
-            if not address:
-                piece(everything)  # type: ignore[operator]
+            if callable(piece):
+                piece(everything)
             elif pool.run(address, everything, threads, 0):
                 return False
         return True
@@ -123,8 +119,8 @@ class Pass:
             watcher.saw(watch)
         for first, address, piece in self.pieces:
             with watch.timing(first, bool(address)) as clock:
-                if not address:
-                    piece(arrays)  # type: ignore[operator]
+                if callable(piece):
+                    piece(arrays)
                 elif pool.run(address, arrays, threads, clock):
                     return False
         return True

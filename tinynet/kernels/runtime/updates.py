@@ -2,14 +2,14 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 import numpy as np
 
 from tinynet.core.graph import Value
 from tinynet.core.op import FLOAT32, Shape
-from tinynet.kernels.codegen import LANES, StagingError
+from tinynet.kernels.codegen import LANES, StagingError, Vector
 from tinynet.kernels.codegen.values import Lanes
 from tinynet.kernels.ops.builder import Builder
 from tinynet.kernels.ops.epilogue import Epilogue, Formula, Instruction, Strips
@@ -19,6 +19,9 @@ from tinynet.kernels.runtime.single import pass_of
 from tinynet.kernels.schedule.calls import EARLY, Call, divided
 
 SWEEP = Sweep(Strips(2 * LANES, None), row_by_row=True, split_columns=True)
+# From a weight, its gradient, its state and its settings, to the new weight and state.
+type Rule = Callable[..., Iterable[Operand]]
+type Operand = Register | float
 
 
 class Notes:
@@ -28,14 +31,14 @@ class Notes:
         self.instructions: list[Instruction] = [None] * operands
         self.numbers: list[float] = []
 
-    def add(self, function: Callable[..., Any], operands: Sequence[Any]) -> Register:
+    def add(self, function: Callable[..., Vector], operands: Sequence[Operand]) -> Register:
         if function not in Lanes.functions:
             raise StagingError(f"kernels have no {function.__name__}")
         inputs = tuple(map(self.register, operands))
         self.instructions.append((function, inputs))
         return Register(self, len(self.instructions) - 1)
 
-    def register(self, operand: Register | float) -> int:
+    def register(self, operand: Operand) -> int:
         if isinstance(operand, Register):
             return operand.number
         self.numbers.append(float(operand))
@@ -49,22 +52,32 @@ class Register(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, notes: Notes, number: int) -> None:
         self.notes, self.number = notes, number
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        return (
-            NotImplemented if options or method != "__call__" else self.notes.add(ufunc, operands)
-        )
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: Operand, **options: object
+    ) -> Register:
+        if options or method != "__call__":
+            return NotImplemented
+        return self.notes.add(ufunc, operands)
 
-    def __array_function__(self, function: Any, _: object, operands: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., Vector],
+        _: object,
+        operands: Sequence[Operand],
+        options: dict[str, object],
+    ) -> Register:
         return NotImplemented if options else self.notes.add(function, operands)
 
-    def __pow__(self, exponent: Any) -> Any:
-        return self * self if type(exponent) is int and exponent == 2 else np.power(self, exponent)
+    def __pow__(self, exponent: Operand) -> Register:
+        if type(exponent) is int and exponent == 2:
+            return self * self
+        return self.notes.add(np.power, (self, exponent))
 
     def __bool__(self) -> NoReturn:
         raise StagingError("a formula that branches on its operands has no kernel")
 
 
-def noted(formula: Callable[..., Any], operands: int) -> tuple[Formula, np.ndarray] | None:
+def noted(formula: Rule, operands: int) -> tuple[Formula, np.ndarray] | None:
     """The formula's code and its own numbers, or None if it needs more than kernels have."""
     notes = Notes(operands)
     try:
@@ -78,9 +91,7 @@ def noted(formula: Callable[..., Any], operands: int) -> tuple[Formula, np.ndarr
 _noted_once = functools.cache(noted)
 
 
-def update(
-    formula: Callable[..., Any], groups: Sequence[Sequence[np.ndarray]], sizes: Shape
-) -> bool:
+def update(formula: Rule, groups: Sequence[Sequence[np.ndarray]], sizes: Shape) -> bool:
     """Each group is a weight, its gradient, its state arrays and its settings."""
     arrays, settings = len(groups[0]) - 1, groups[0][-1].size
     # A user's formula is noted on every step, since it may read something that has changed.
@@ -94,8 +105,13 @@ def update(
 
 
 @functools.lru_cache(16)
-def _stepping(formula: Any, arrays: int, settings: int, sizes: Shape) -> Pass:
-    code = formula if isinstance(formula, Formula) else _noted_once(formula, arrays + settings)[0]  # type: ignore[index]
+def _stepping(formula: Rule | Formula, arrays: int, settings: int, sizes: Shape) -> Pass:
+    if isinstance(formula, Formula):
+        code = formula
+    else:  # one of ours, which is quicker to hash than its code
+        found = _noted_once(formula, arrays + settings)
+        assert found
+        code, _ = found
     count = code.instructions.count(None) - arrays - settings
     builder, numbers = Builder(), external(0, Value((count,), FLOAT32))
     for g, size in enumerate(sizes):
