@@ -165,7 +165,8 @@ class Pointer(Value):
 
     # Words that threads share
 
-    def read(self, at: int) -> Int:
+    def peek(self, at: int) -> Int:
+        """What the word holds now, with all that its writer did before."""
         return Int.emit(f"load atomic i64, {self + at} seq_cst, align 8")
 
     def increase(self, at: int, amount: Operand) -> None:

@@ -69,23 +69,23 @@ def _take_tasks(board: Pointer, job: Pointer, thread: Int) -> None:
     work[share.ARRAYS], work[share.THREAD] = job[ARRAYS], thread
     work[share.FLAG], work[share.WALK] = (job + FAILED).address, board[WALK]
     at, before, spins = (variable(Int.of(n)) for n in (words.HEADER, 0, 0))
-    counts = variable(job.read(TAKEN))  # all the tasks taken, and this chain's from the front
+    counts = variable(job.peek(TAKEN))  # all the tasks taken, and this chain's from the front
     for _ in repeat_while(lambda: counts >> 8 < plan[0]):
         taken = counts >> 8
         for _ in repeat_while(lambda: taken >= before + plan[at + words.TASKS]):  # noqa: B023
             before += plan[at + words.TASKS]
             at += plan[at + words.CHAIN_LENGTH]
         chain, front = plan + at, (taken == before).select(0, counts & 255)
-        ready = job.read(FINISHED) >= chain[words.AFTER]
+        ready = job.peek(FINISHED) >= chain[words.AFTER]
         for _ in when(~ready):
             _wait(board, spins)
         for _ in when(ready):
             for _ in when(job.exchange(TAKEN, counts, ((taken + 1) << 8) + front + 1 - odd)):
                 back = chain[words.TASKS] - 1 - (taken - before - front)
-                for _ in when(job.read(FAILED) == 0):  # so a refused pass changes no state
+                for _ in when(job.peek(FAILED) == 0):  # so a refused pass changes no state
                     _run_task(job, chain, (odd == 0).select(front, back), work)
                 job.increase(FINISHED, 1)
-        counts.set(job.read(TAKEN))
+        counts.set(job.peek(TAKEN))
 
 
 def lead(address: Int, schedule: Int, arrays: Int, threads: Int, clock: Int) -> Int:
@@ -106,24 +106,24 @@ def lead(address: Int, schedule: Int, arrays: Int, threads: Int, clock: Int) -> 
     _take_tasks(board, job, Int.of(0))
     for _ in when(posted != 0):
         board.exchange(POSTED, job.address, 0)
-        for _ in repeat_while(lambda: board.read(VISITORS) != 0):  # they are on their last tasks
+        for _ in repeat_while(lambda: board.peek(VISITORS) != 0):  # they are on their last tasks
             _wait(board, spins)
     for _ in when(clock != 0):
         Pointer.at(clock)[-1] = ticks()
-    return job.read(FAILED)
+    return job.peek(FAILED)
 
 
 def assist(address: Int, thread: Int) -> None:
     """Help with jobs as they come, until none has come for IDLE_SPINS."""
     board, spins, served = Pointer.at(address), variable(Int.of(0)), variable(Int.of(-1))
-    for _ in repeat_while(lambda: (spins < IDLE_SPINS) & (board.read(STOP) == 0)):
+    for _ in repeat_while(lambda: (spins < IDLE_SPINS) & (board.peek(STOP) == 0)):
         _wait(board, spins)
-        serial = board.read(SERIAL)
+        serial = board.peek(SERIAL)
         for _ in when(serial != served):
             served.set(serial)
             spins.set(0)
             board.increase(VISITORS, 1)
-            job = Pointer.at(board.read(POSTED))
+            job = Pointer.at(board.peek(POSTED))
             for _ in when(job.address != 0):
                 for _ in when(thread < job[THREADS]):
                     _take_tasks(board, job, thread)
