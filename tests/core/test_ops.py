@@ -14,9 +14,11 @@ from tinynet.core import ops
 from tinynet.core.op import OPS
 from tinynet.testing import check_grad, strategies
 
+BUILT_IN = set(OPS)  # before other tests declare ops of their own
+
 
 def test_every_op_has_a_strategy():
-    assert CALLS.keys() == OPS.keys()
+    assert CALLS.keys() == BUILT_IN
 
 
 @pytest.mark.parametrize("name", OPS)

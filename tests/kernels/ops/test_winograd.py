@@ -42,8 +42,7 @@ def patchy(background):
 @pytest.mark.parametrize("pool", [(2, 2), (3, 2), (2, 1)])
 def test_the_first_of_tied_outputs_wins_the_pooling(pool):
     pooling = "MaxPool2D", dict(zip(("pool_size", "strides"), pool))
-    nudge = "Lambda", {"function": lambda x: x + 2**-13}  # so no sum falls on the kink of ReLU
-    wanted, got, forward, _ = on_both_paths([CONV, nudge, RELU, pooling, FLAT], patchy(1.0))
+    wanted, got, forward, _ = on_both_paths([CONV, RELU, pooling, FLAT], patchy(1.0))
     assert ("from_tiles" in forward) == (pool == (2, 2))
     for a, b in zip(got, wanted):
         np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max())
@@ -56,8 +55,7 @@ def test_an_image_that_the_caller_may_pool_keeps_its_ties():
 
 
 def test_zeros_stay_zeros_and_pass_no_gradient_through_relu():
-    uneven = np.random.default_rng(1).uniform(0.5, 1, SHAPE)  # so no other sum cancels to zero
-    wanted, got, forward, _ = on_both_paths([CONV, RELU, FLAT], patchy(0.0) * uneven)
+    wanted, got, forward, _ = on_both_paths([CONV, RELU, FLAT], patchy(0.0))
     assert "from_tiles" in forward
     assert ((got[0] == 0) == (wanted[0] == 0)).all()
     np.testing.assert_allclose(got[1], wanted[1], atol=1e-4)

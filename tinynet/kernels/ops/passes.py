@@ -14,7 +14,7 @@ from tinynet.core.op import FLOAT32
 from tinynet.core.window import Window
 from tinynet.kernels.ops import pooled, winograd
 from tinynet.kernels.ops.geometry import Convolution
-from tinynet.kernels.ops.winograd import Ties
+from tinynet.kernels.ops.tiles import Ties
 
 LONGEST_CHAIN, DEAREST_OP = 4, 50
 HALVING = Window.of(2, 2)
@@ -146,18 +146,21 @@ def mark_ties(forward: Graph, predicting: bool) -> None:
 
     Flat regions of an image give equal outputs, and max pooling gives a tie's gradient to the
     first. Winograd's rounding would pick another. It can even out the cells of a 2x2 block, which
-    is enough for the usual pooling; elsewhere it must stand aside.
+    is enough for the usual pooling; elsewhere it must stand aside. A sum that cancels must also
+    stay zero, unless a normalisation moves it anyway.
     """
     needs: dict[Value, Ties] = defaultdict(lambda: Ties.NOWHERE)
     for value in [] if predicting else forward.outputs:  # the caller might pool any image
         needs[value] = (
             Ties.ANYWHERE if len(value.shape) > 2 and value.shape[-1] > 1 else Ties.NOWHERE
         )
+    normalized = {step.inputs[0] for step in forward.steps if step.op is ops.moments}
     for i in reversed(range(len(forward.steps))):
         step = forward.steps[i]
         need = needs[step.output]
         if step.op in (ops.conv, ops.conv_dx):
-            forward.steps[i] = replace(step, settings={**step.settings, "ties": need})
+            least = Ties.NOWHERE if predicting or step.output in normalized else Ties.AT_ZERO
+            forward.steps[i] = replace(step, settings={**step.settings, "ties": max(need, least)})
         if step.op.chooses and not predicting:
             halves = step.settings.get("window") == HALVING and need is Ties.NOWHERE
             need = Ties.IN_BLOCKS if halves else Ties.ANYWHERE

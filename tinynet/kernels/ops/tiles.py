@@ -7,7 +7,7 @@ far smaller than the patch, and another for each whose window is all zeros. Thos
 """
 
 from collections.abc import Iterator, Sequence
-from enum import Enum
+from enum import Enum, IntEnum
 
 import numpy as np
 
@@ -33,6 +33,15 @@ RANGE = 5 << 23  # in a float's bits: a window may be 2**5 times smaller than it
 HUGE = int(np.float32(1e30).view(np.int32))  # from here on a transform might overflow
 ZEROS = 16  # where the second half of a verdict begins
 ROUNDING = 2.0**-21  # an output's error is below this share of its tile's total magnitude
+
+
+class Ties(IntEnum):
+    """Where outputs that are equal must stay so. Each cell of a tile rounds differently."""
+
+    NOWHERE = 0
+    AT_ZERO = 1  # which decides whether ReLU passes a gradient
+    IN_BLOCKS = 2  # and in each 2x2 block, for max pooling
+    ANYWHERE = 3
 
 
 class Guard(Enum):
@@ -168,17 +177,17 @@ def to_tiles(
                 judge(patch, tile, i, first + i, peak.largest())
 
 
-def _evened(patch: list[list[Vector]], error: Vector) -> None:
-    """Within each 2x2 block, make equal again what only rounding parted, for max pooling."""
+def _evened(patch: list[list[Vector]], error: Vector, ties: Ties) -> None:
+    """Make equal again what only rounding parted."""
     for i in range(0, len(patch), 2):
         for j in range(0, len(patch), 2):
-            earlier: list[Vector] = []
+            earlier = [Vector.of(0)]
             for row, column in (i, j), (i, j + 1), (i + 1, j), (i + 1, j + 1):
                 value = patch[row][column]
                 for other in earlier:
                     value = (abs(value - other) < error).select(other, value)
                 patch[row][column] = value
-                earlier.append(value)
+                earlier += [value] if ties is Ties.IN_BLOCKS else []
 
 
 def _named(verdict: Int, outputs: int, shift: int = 0) -> Iterator[tuple[Int, Int]]:
@@ -193,7 +202,7 @@ def from_tiles(
     work: Work, source: Input, tile_step: Int, verdicts: Input,
     rows_left: Nest, columns_left: Nest, height: Int, width: Int,
     images: Input, patches: Nest, row_step: Int, channels: Int, filters: Input, cells: Cells,
-    *, matrix: Matrix, cell: int, strips: Strips, even: bool,
+    *, matrix: Matrix, cell: int, strips: Strips, ties: Ties,
 ) -> None:  # fmt: skip
     """The epilogue's rows are tiles, and its groups the rows and columns of one.
 
@@ -208,13 +217,13 @@ def from_tiles(
 
         def row(i: int) -> list[Vector]:
             vectors = [tile.load((i * SIDE + j) * cell, count) for j in range(SIDE)]
-            sizes.extend([sum(map(abs, vectors[1:]), abs(vectors[0]))] if even else [])
+            sizes.extend([sum(map(abs, vectors[1:]), abs(vectors[0]))] if ties else [])
             return vectors
 
         for i, j, vector in _transformed(matrix, map(row, range(SIDE))):
             patch[i][j] = vector
-        if even:
-            _evened(patch, sum(sizes[1:], sizes[0]) * ROUNDING)
+        if ties:
+            _evened(patch, sum(sizes[1:], sizes[0]) * ROUNDING, ties)
         for n, vector in enumerate([x for each in patch for x in each]):
             results.store(n * LANES, vector)
 

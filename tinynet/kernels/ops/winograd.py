@@ -8,7 +8,6 @@ product over channels for each of the 36 cells), and transformed back to a patch
 import functools
 import operator
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +32,7 @@ from tinynet.kernels.ops.products import (
     per_task,
     shaped,
 )
-from tinynet.kernels.ops.tiles import SIDE, Guard, Matrix
+from tinynet.kernels.ops.tiles import SIDE, Guard, Matrix, Ties
 from tinynet.kernels.schedule.calls import ALONE, Axis, Call, Hints, Timing, divided
 from tinynet.kernels.schedule.views import Dims, View, channels_last
 
@@ -43,14 +42,6 @@ CELLS = SIDE * SIDE
 SAMPLE_CELLS = 160_000  # the most that one sample's tiles may take, to go through a chain whole
 TRANSFORM_COST = 170 if REGISTERS == 32 else 230  # cycles for one tile of one vector
 NO_VERDICTS = View.table(np.zeros(1, INT32))
-
-
-class Ties(IntEnum):
-    """Where outputs that are equal must stay so. Each cell of a tile rounds differently."""
-
-    NOWHERE = 0
-    IN_BLOCKS = 1
-    ANYWHERE = 2
 
 
 class Matrices(NamedTuple):
@@ -176,7 +167,7 @@ class Tiling:
         filters: View,
         y: Value,
         before: Sequence[int],
-        even: bool,
+        ties: Ties,
         turn: bool = False,
     ) -> Term:
         """`filters` is (row, column, channel of x, channel of y). `turn` flips the first two."""
@@ -212,7 +203,7 @@ class Tiling:
                 channels=ins, filters=plain,
                 cells=host.epilogue(frame, self.axis, 0 if host.batch else None, 2),
                 matrix=self.matrices.output, cell=results.strides[1],
-                strips=Strips.of(outs, LANES), even=even,
+                strips=Strips.of(outs, LANES), ties=ties,
             )  # fmt: skip
             return [call]
 
@@ -276,20 +267,21 @@ def forward(builder: Builder, conv: Convolution, ties: Ties | None) -> Term | No
         return None
     filters = builder.view(builder[conv.w]).permuted((2, 3, 1, 0))
     before = [start for start, _ in conv.margins]
-    return Tiling(builder, conv, conv.y, 16).convolve(conv.x, filters, conv.y, before, bool(ties))
+    return Tiling(builder, conv, conv.y, 16).convolve(conv.x, filters, conv.y, before, ties)
 
 
 def input_gradient(
     builder: Builder, conv: Convolution, direct: float, ties: Ties | None
 ) -> Term | None:
     """A convolution with the filters turned half round."""
-    if ties or cost(conv, conv.x, 4) >= 0.85 * direct:
+    ties = ties or Ties.NOWHERE
+    if ties > Ties.AT_ZERO or cost(conv, conv.x, 4) >= 0.85 * direct:
         return None
     side = conv.window.kernel[0]
     filters = builder.view(builder[conv.w]).permuted((2, 3, 0, 1))
     before = [side - 1 - start for start, _ in conv.margins]
     tiling = Tiling(builder, conv, conv.x, 16)
-    return tiling.convolve(conv.y, filters, conv.x, before, even=False, turn=True)
+    return tiling.convolve(conv.y, filters, conv.x, before, ties, turn=True)
 
 
 def weight_cost(conv: Convolution) -> tuple[float, float]:
