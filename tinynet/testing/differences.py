@@ -72,7 +72,8 @@ class Judge:
     def search(self, elements: np.ndarray, units: np.ndarray) -> Mismatch | None:
         """Find a wrong unit. `units` numbers the `elements`; those of one unit move together."""
         weights = random_weights(np.random.default_rng(0), units.max(initial=0) + 1)
-        moves = weights[units] * np.maximum(np.abs(self.point[elements]), 1)
+        sizes: np.ndarray = np.abs(self.point[elements]).clip(min=1)
+        moves = weights[units] * sizes
         waiting, kinks = [np.arange(len(elements))] if len(elements) else [], 0
         while waiting:
             group = waiting.pop()

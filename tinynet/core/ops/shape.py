@@ -92,7 +92,9 @@ def _add_rows(total: np.ndarray, rows: np.ndarray, g: np.ndarray) -> None:
     for done in range(4 if width >= 16 and g.size > 4096 else 0):
         targets, first = np.unique(rows[waiting], return_index=True)
         shares = g[waiting[first]]
-        total[targets] = np.add(shares, total[targets], out=shares) if done else shares
+        if done:
+            shares += total[targets]
+        total[targets] = shares
         waiting = np.delete(waiting, first)
     cells = rows[waiting, None] * width + np.arange(width)
     np.add.at(total.reshape(-1), cells.reshape(-1), g[waiting].reshape(-1))
