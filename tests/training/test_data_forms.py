@@ -156,6 +156,8 @@ class Lottery:
             "tinynet.split",
         ),
         (lambda: predict(dense(), (np.eye(3), np.eye(3))), "batches of them as a list"),
+        (lambda: predict(nn.Identity(), (np.eye(3), np.eye(3))), "batches of them as a list"),
+        (lambda: predict(nn.Flatten(), (np.ones((2, 1, 3, 3)),) * 2), "batches of them as a list"),
         (lambda: evaluate((X, Y), dense()), "the net comes first"),
         (lambda: fit(dense(), "photos"), "ImageFolderDataset"),
         (lambda: fit(dense(), (X, ["ant"] * 10)), "must be numbers"),

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from tinynet import autograd, nd
 from tinynet.gluon import Block
 from tinynet.metric.base import EvalMetric, MetricLike
@@ -73,22 +75,26 @@ def predict(net: Block, data: Any, batch_size: int = 256) -> Any:
     [[0.0], [2.0], [3.0]]
     """
     require_net(net)
+    _refuse_two_batches(data)
     with autograd.pause():
         outputs = [net(*inputs) for inputs in inputs_in_order(net, data, batch_size)]
         if not outputs:
             raise ValueError("the data has no examples")
         if isinstance(outputs[0], Tensor):
-            return _unless_a_batch_was_lost(nd.concat(*outputs, dim=0), data)
+            return nd.concat(*outputs, dim=0)
         return tuple(nd.concat(*parts, dim=0) for parts in zip(*outputs))
 
 
-def _unless_a_batch_was_lost(output: Tensor, data: Any) -> Tensor:
-    """A "label" that looks like the input, and not like the output, was meant as more input."""
+def _refuse_two_batches(data: object) -> None:
+    """A "label" that looks like the input may have been meant as more input."""
     if isinstance(data, tuple) and len(data) == 2 and all(map(is_array, data)):
         x, y = data
-        if x.shape == y.shape and len(x) < x.size != output.size:
+        if x.shape == y.shape and len(x) < x.size and _is_float(x) == _is_float(y):
             raise ValueError(
                 f"a tuple is (inputs, labels), but both have shape {x.shape}. Pass the inputs "
                 "alone, or several batches of them as a list"
             )
-    return output
+
+
+def _is_float(array: object) -> bool:
+    return np.dtype(getattr(array, "dtype", float)).kind == "f"  # a DataFrame has no dtype
