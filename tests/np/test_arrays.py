@@ -185,3 +185,17 @@ X = np.ones((2, 3))
 def test_mistakes_say_what_to_change(mistake, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         mistake()
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("shape", [(2, 3, 1), (4, 16, 30, 20), (1, 2, 3, 4, 2)])
+def test_padding_the_spatial_axes(mode, shape):
+    widths = [(0, 0), (0, 0), (2, 5), (0, 1), (0, 0)][: len(shape)]
+    cells = numpy.arange(numpy.prod(shape)).reshape(shape)
+    x, expected = np.array(cells, "float32"), numpy.pad(cells, widths, mode)
+    x.attach_grad()
+    with autograd.record():
+        y = np.pad(x, widths, mode)
+    y.backward()
+    numpy.testing.assert_array_equal(y.asnumpy(), expected)
+    numpy.testing.assert_array_equal(x.grad.asnumpy().ravel(), numpy.bincount(expected.ravel()))

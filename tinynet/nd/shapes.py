@@ -153,7 +153,5 @@ def pad(
     widths = whole_numbers("pad_width", pad_width, 2 * x.ndim, least=0)
     if mode not in ("constant", "edge", "reflect"):
         raise ValueError(f"mode must be 'constant', 'edge' or 'reflect', got {mode!r}")
-    for axis, ends in enumerate(zip(widths[::2], widths[1::2])):
-        if any(ends):
-            x = x._padded(axis, ends, mode, (constant_value, constant_value))
-    return x if any(widths) else x.copy()
+    fills = [(constant_value, constant_value)] * x.ndim
+    return x._padded(list(zip(widths[::2], widths[1::2])), mode, fills)

@@ -254,13 +254,8 @@ def pad(
     x: Tensor = asarray(array)
     widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     fills = np.broadcast_to(np.asarray(constant_values), (x.ndim, 2)).tolist()
-    for at, (ends, values) in enumerate(zip(widths, fills)):
-        x = (
-            x._padded(at, whole_numbers("pad_width", ends, 2, least=0), mode, values)
-            if any(ends)
-            else x
-        )
-    return asarray(x if np.any(widths) else x.copy())
+    pairs = [whole_numbers("pad_width", ends, 2, least=0) for ends in widths]
+    return asarray(x._padded(pairs, mode, fills))
 
 
 def take(a: Operand, indices: Operand, axis: int | None = None, *, mode: str = "raise") -> ndarray:

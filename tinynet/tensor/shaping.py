@@ -134,8 +134,19 @@ class Shaping(Operators):
         parts = [part.squeeze(axis) for part in parts] if squeeze_axis else parts
         return parts if num_outputs > 1 else parts[0]
 
-    def _padded(self, axis: int, ends: Sequence[int], mode: str, fills: Sequence[float]) -> Tensor:
-        """Wider along `axis` by `ends`, (before, after), in a mode of `numpy.pad` that copies."""
+    def _padded(
+        self, widths: Sequence[Shape], mode: str, fills: Sequence[Sequence[float]]
+    ) -> Tensor:
+        """Wider along each axis by (before, after), in a mode of `numpy.pad` that copies."""
+        images = 3 <= self.ndim <= 5 and self.size and self._data.dtype.kind == "f"
+        if mode != "constant" and images and not any(widths[0] + widths[1]):
+            return ops.resample(self, maps=ops.border_maps(self.shape[2:], tuple(widths[2:]), mode))
+        x = self
+        for axis, ends in enumerate(widths):
+            x = x._widened(axis, ends, mode, fills[axis]) if any(ends) else x
+        return ops.copy(x) if x is self else x
+
+    def _widened(self, axis: int, ends: Shape, mode: str, fills: Sequence[float]) -> Tensor:
         if mode != "constant":
             sources = np.pad(np.arange(self.shape[axis]), ends, mode)  # type: ignore[call-overload]
             return Shaping.take(self, sources, axis)

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import INT32, Op, Shaped, Spec, float_dtype
+from tinynet.core.op import INT32, Op, Shape, Shaped, Spec, float_dtype
 from tinynet.core.ops.conv import CELLS_AT_ONCE, require_images
 from tinynet.core.window import Window
 
@@ -133,12 +133,18 @@ class Border(AxisMap):
     """The input, starting at `before`, with the rest filled from it as `np.pad` does."""
 
     before: int
-    mode: Literal["reflect", "edge", "wrap"] = "reflect"
+    mode: str = "reflect"  # or "edge", "symmetric" or "wrap"
 
     def _terms(self) -> Terms:
         ends = self.before, self.outputs - self.inputs - self.before
-        sources = np.pad(np.arange(self.inputs), ends, self.mode)
+        sources = np.pad(np.arange(self.inputs), ends, self.mode)  # type: ignore[call-overload]
         return Terms(np.arange(self.outputs), sources, np.ones(1))
+
+
+@lru_cache(256)
+def border_maps(size: Shape, padding: tuple[Shape, ...], mode: str) -> tuple[AxisMap, ...]:
+    """The maps that pad an input of `size` as `np.pad` does, (before, after) per axis."""
+    return tuple(Border(n, n + sum(ends), ends[0], mode) for n, ends in zip(size, padding))
 
 
 @dataclass(frozen=True)

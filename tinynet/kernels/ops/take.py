@@ -30,11 +30,14 @@ def take_rows(
     work: Work, x: Input, size: Int, positions: Input, count: Int, width: Int, y: Output
 ) -> None:
     """y[a, i] = x[a, positions[i]], for rows of `width` cells."""
-    for row in loop(work.lo, work.hi):
-        source = x + (row // count * size + _position(work, positions, row % count, size)) * width
-        for column, cells in STRIPS.over(0, width):
-            for at, lanes in vectors_of(cells):
-                (y + (row * width + column)).store(at, (source + column).load(at, lanes), lanes)
+    for a in loop(work.lo // count, (work.hi + (count - 1)) // count):  # so that no row divides
+        first = a * count
+        for row in loop(first.at_least(work.lo), (first + count).at_most(work.hi)):
+            source = x + (a * size + _position(work, positions, row - first, size)) * width
+            for column, cells in STRIPS.over(0, width):
+                target = y + (row * width + column)
+                for at, lanes in vectors_of(cells):
+                    target.store(at, (source + column).load(at, lanes), lanes)
 
 
 @Kernel
