@@ -187,6 +187,40 @@ def test_mistakes_say_what_to_change(mistake, message):
         mistake()
 
 
+@pytest.mark.parametrize("side", [3, 200])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda module, x: x.T,
+        lambda module, x: x.swapaxes(0, 1)[1:].T,
+        lambda module, x: module.moveaxis(x, 0, -1),
+        lambda module, x: module.flip(x, 0),
+        lambda module, x: module.rot90(x),
+    ],
+)
+def test_a_write_through_a_view_reaches_the_array(view, side):
+    expected = numpy.arange(side * side * 2, dtype="float32").reshape(side, 2, side)
+    x = np.array(expected)
+    for module, array in (numpy, expected), (np, x):
+        seen = view(module, array)
+        seen[0] = 0
+        seen += 1
+    numpy.testing.assert_array_equal(x.asnumpy(), expected)
+
+
+def test_a_transpose_is_a_view_within_a_block_too():
+    class Clearing(nn.Block):
+        def forward(self, x):
+            y = x * 2
+            y.T[0] = 0
+            return y, x.T
+
+    x = np.ones((2, 2))
+    y, seen = Clearing()(x)
+    seen[1] = 5
+    assert (y.tolist(), x.tolist()) == ([[0, 2], [0, 2]], [[1, 5], [1, 5]])
+
+
 @pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
 @pytest.mark.parametrize("shape", [(2, 3, 1), (4, 16, 30, 20), (1, 2, 3, 4, 2)])
 def test_padding_the_spatial_axes(mode, shape):

@@ -49,6 +49,12 @@ def along_an_axis(draw, name, backwards):
     return [x], {"axis": draw(st.integers(0, x.ndim - 1)), backwards: draw(st.booleans())}
 
 
+@calls("transposed_view")
+def reordering(draw, name):
+    x = draw(floats())
+    return [x], {"axes": tuple(draw(st.permutations(range(x.ndim))))}
+
+
 @calls("inverse", "determinant")
 def invertible(draw, name):
     stack, side = draw(st.sampled_from([(), (2,)])), draw(st.integers(1, 3))

@@ -81,17 +81,17 @@ def atleast_2d(a: Operand) -> ndarray:
 
 
 def transpose(a: Operand, axes: ShapeLike | None = None) -> Tensor:
-    """A copy with the axes in the given order, or reversed. In NumPy it is a view."""
+    """A view with the axes in the given order, or reversed."""
     return asarray(a).transpose(axes=axes)
 
 
 def swapaxes(a: Operand, axis1: int, axis2: int) -> Tensor:
-    """A copy with two axes in each other's places."""
+    """A view with two axes in each other's places."""
     return asarray(a).swapaxes(axis1, axis2)
 
 
 def moveaxis(a: Operand, source: ShapeLike, destination: ShapeLike) -> Tensor:
-    """A copy with some axes in new places, and the others in their old order."""
+    """A view with some axes in new places, and the others in their old order."""
     x = asarray(a)
     moved, places = _distinct(source, x.ndim), _distinct(destination, x.ndim)
     if len(moved) != len(places):
@@ -124,7 +124,7 @@ def repeat(a: Operand, repeats: Operand, axis: int | None = None) -> Tensor:
 
 
 def flip(m: Operand, axis: Axes = None) -> Tensor:
-    """A copy in reverse order along `axis`, or along all."""
+    """A view in reverse order along `axis`, or along all."""
     return reshape(atleast_1d(m).flip(axis), shape(m))
 
 
@@ -140,7 +140,7 @@ def fliplr(m: Operand) -> Tensor:
 
 def rot90(m: Operand, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
     """`k` quarter turns, from the first of `axes` towards the second."""
-    x = asarray(m).copy()
+    x: Tensor = reshape(m, shape(m))
     first, second = _distinct(axes, x.ndim)
     for _ in range(k % 4):
         x = x.flip(second).swapaxes(first, second)

@@ -41,10 +41,10 @@ def run(op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         arrays.append(x._data if type(x._data) is np.ndarray else x._values())
         if x._link:
             recorded = state.recording
-    if op.runs_expanded(recorded):
-        output = expand(op, inputs, settings, _overwrite)
-    elif op.views:
+    if op.views:
         output = view(op, inputs, settings)
+    elif op.runs_expanded(recorded):
+        output = expand(op, inputs, settings, _overwrite)
     else:
         output = inputs[0].wrap(compute(op, arrays, settings))
     if recorded and op.rules and output._data.dtype.kind == "f":

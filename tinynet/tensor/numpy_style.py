@@ -120,6 +120,13 @@ class ndarray(Tensor):
         """A view without `axis`, which must have size 1. None drops all such axes."""
         return self.reshape(self._squeezed(axis))
 
+    def _transposed(self, axes: Shape) -> Tensor:
+        return ops.transposed_view(self, axes=axes)
+
+    def flip(self, axis: Axes) -> Tensor:
+        """A view in reverse order along `axis`."""
+        return self._flipped(axis)
+
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
         return super().swapaxes(axis1, axis2)
 

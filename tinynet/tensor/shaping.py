@@ -71,21 +71,24 @@ class Shaping(Operators):
         return self._shape_left(tuple([n for a, n in enumerate(self.shape) if a not in axes]))
 
     def transpose(self, *order: ShapeLike | None, axes: ShapeLike | None = None) -> Tensor:
-        """A copy with the axes in the given order, or reversed."""
+        """The axes in the given order, or reversed: a copy in `nd`, and a view in `np`."""
         given = axes if axes is not None else order[0] if len(order) == 1 else order
         listed = () if given is None else shape_of(given)
         found = tuple(axis_of(a, self.ndim) for a in listed or range(self.ndim)[::-1])
         if sorted(found) != list(range(self.ndim)):
             raise ShapeError(f"transposing {self.shape} needs each axis once, got {given}")
-        return ops.transpose(self, axes=found)
+        return self._transposed(found)
+
+    def _transposed(self, axes: Shape) -> Tensor:
+        return ops.transpose(self, axes=axes)
 
     @property
     def T(self) -> Tensor:
-        """A copy with the axes reversed."""
+        """`transpose()`, which reverses the axes."""
         return self.transpose()
 
     def swapaxes(self, dim1: int, dim2: int) -> Tensor:
-        """A copy in which two axes have changed places."""
+        """The `transpose` in which two axes change places."""
         order, a, b = list(range(self.ndim)), axis_of(dim1, self.ndim), axis_of(dim2, self.ndim)
         order[a], order[b] = b, a
         return self.transpose(order)
@@ -98,9 +101,12 @@ class Shaping(Operators):
 
     def flip(self, axis: Axes) -> Tensor:
         """A copy in reverse order along `axis`."""
+        return ops.copy(self._flipped(axis))
+
+    def _flipped(self, axis: Axes) -> Tensor:
         flipped = axes_of(axis, self.ndim)
         key = tuple((None, None, -1 if a in flipped else 1) for a in range(self.ndim))
-        return ops.copy(ops.index(self, key=key))
+        return ops.index(self, key=key)
 
     def tile(self, reps: ShapeLike) -> Tensor:
         """The whole array, repeated `reps` times along each of the last axes."""

@@ -136,6 +136,17 @@ transpose: Op = Op(
     reads=(),
     keeps_masks=True,
 )
+# NumPy's transpose. In a graph, where nothing is overwritten, it is the one above.
+transposed_view = Op(
+    "transposed_view",
+    lambda x, axes: x.transpose(axes),
+    transpose.infer,
+    transpose.rules,
+    reads=(),
+    views=True,
+    expands=True,
+    keeps_masks=True,
+)
 broadcast_to = Op(
     "broadcast_to",
     lambda x, shape: np.full(shape, x),
