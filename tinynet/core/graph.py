@@ -44,6 +44,7 @@ class Step:
     output: Value
     recorded: bool = False  # whether the tape was running
     scope: tuple[Any, ...] = ()  # the blocks that were being called, outermost first
+    parts: Sequence[Step] = ()  # the steps that it was expanded to
 
     @property
     def is_view(self) -> bool:

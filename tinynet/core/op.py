@@ -45,7 +45,8 @@ class Op:
     rules: per input, `rule(grad, output, *inputs, **settings)` written in other ops, or None where
         no gradient flows. A single function in place of the tuple returns all gradients at once.
     reads: the values that the rules use, which the tape must keep: "inputs", "indices" (all inputs
-        but the first) or "output". For the rest, the rules get a Spec.
+        but the first) or "output". For the rest, the rules get a Spec. With "parts", they repeat
+        ops that it `expands` to, and a plan keeps those results from the forward pass instead.
     composite: the reference is itself written in ops, so running it on Tensors differentiates it.
     views: the reference may return a view of its first input.
     formula: for a pointwise op, its arithmetic, which kernels run on vectors in place of arrays.

@@ -1,6 +1,6 @@
 """Turn a function of tensors into a graph, run a graph again, and work out its gradient."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Trace:
         self.scope: tuple[Any, ...] = ()  # the blocks that are being called, outermost first
         self.calls: list[tuple[Any, ...]] = []  # (scope, arguments, result) as each block returns
         self.stand_ins: dict[Any, Tensor] = {}  # by parameter
+        self.known: dict[Hashable, Value] = {}  # results that are read, and not computed again
 
     def value(self, x: Tensor) -> Value:
         if self.updates and x in self.updates:
@@ -49,9 +50,14 @@ class Trace:
     def note(self, op: Op, inputs: Sequence[Tensor], settings: Settings) -> Tensor:
         recorded = state.recording and any([x._link for x in inputs])
         values = tuple(map(self.value, inputs))
+        if self.known and (value := self.known.get(_call(op, values, settings))):
+            return Tensor.wrap(value)
         if op.runs_expanded(recorded):
+            start = len(self.steps)
             output = expand(op, inputs, settings, self._assign)
-            step = Step(op, values, settings, output._data, recorded, self.scope)
+            step = Step(
+                op, values, settings, output._data, recorded, self.scope, self.steps[start:]
+            )
         else:
             if op is ops.index and any(value.dtype == bool for value in values[1:]):
                 raise NeedsValuesError("a traced block picked cells by a mask")
@@ -70,6 +76,10 @@ class Trace:
         value = Value(*spec)
         self.draws[value] = sample
         return value
+
+
+def _call(op: Op, inputs: tuple[Value, ...], settings: Settings) -> Hashable:
+    return op, inputs, *settings.items()
 
 
 def is_tracing() -> bool:
@@ -151,6 +161,8 @@ def backward_graph(
                 continue
             arguments = totals[step.output], *map(Tensor.wrap, (step.output, *step.inputs))
             wanted = [value in linked for value in step.inputs]
+            parts = step.parts if "parts" in step.op.reads else ()
+            found.known = {_call(s.op, s.inputs, s.settings): s.output for s in parts}
             grads = step.op.gradients(arguments, step.settings, wanted)
             for value, want, grad in zip(step.inputs, wanted, grads):
                 if want and grad is not None:

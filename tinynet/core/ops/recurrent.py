@@ -50,7 +50,7 @@ def _gru_gates(x: Parts, h: Parts) -> Parts:
 def _gru_step(x: Parts, h: Parts, state: Parts) -> Parts:
     """The gates are reset, update and candidate. The reset comes after the product and its bias."""
     _, update, candidate = _gru_gates(x, h)
-    return ((1 - update) * candidate + update * state[0],)
+    return (candidate + update * (state[0] - candidate),)
 
 
 def _gru_back(x: Parts, h: Parts, old: Parts, new: Parts, grads: Parts) -> Slopes:
@@ -105,24 +105,43 @@ def _rows(x: Array) -> Array:
     return reshape(x, shape=(x.size // x.shape[-1], x.shape[-1]))
 
 
+class Moment(NamedTuple):
+    """A step's arguments, and the state after it."""
+
+    x: Parts
+    h: Parts
+    old: Parts
+    new: Parts
+
+
+def _unrolled(
+    x: Array, weight: Array, bias: Array, first: Array, *keep: Array, cell: str, reverse: bool
+) -> list[Moment]:
+    """Every step, in the order of `x`."""
+    kind, order = CELLS[cell], -1 if reverse else 1
+    inputs, columns = cut(_rows(x), 0, x.shape[0]), transpose(weight, axes=(1, 0))
+    state: Parts = cut(_rows(first), 0, kind.states)
+    moments = []
+    for t in range(len(inputs))[::order]:
+        hidden = matmul(state[0], columns, bias, flip_a=False, flip_b=False)
+        given = cut(inputs[t], 1, kind.gates), cut(hidden, 1, kind.gates), state
+        new = kind.step(*given)
+        state = [where(keep[0][t], *pair) for pair in zip(new, state)] if keep else new
+        moments.append(Moment(*given, state))
+    return moments[::order]
+
+
 def _recur(
     x: Array, weight: Array, bias: Array, first: Array, *keep: Array, cell: str, reverse: bool
 ) -> Array:
-    kind, steps = CELLS[cell], x.shape[0]
-    inputs, columns = cut(_rows(x), 0, steps), transpose(weight, axes=(1, 0))
-    state: Parts = cut(_rows(first), 0, kind.states)
-    history = {}
-    for t in reversed(range(steps)) if reverse else range(steps):
-        hidden = matmul(state[0], columns, bias, flip_a=False, flip_b=False)
-        new = kind.step(cut(inputs[t], 1, kind.gates), cut(hidden, 1, kind.gates), state)
-        history[t] = state = [where(keep[0][t], *pair) for pair in zip(new, state)] if keep else new
-    stacked = concat(*[history[t][i] for i in range(kind.states) for t in range(steps)], axis=0)
-    return reshape(stacked, shape=(kind.states, steps, *first.shape[1:]))
+    moments = _unrolled(x, weight, bias, first, *keep, cell=cell, reverse=reverse)
+    stacked = concat(*[each.new[i] for i in range(first.shape[0]) for each in moments], axis=0)
+    return reshape(stacked, shape=(first.shape[0], len(moments), *first.shape[1:]))
 
 
 def _recur_back(
     g: Array,
-    y: Array,
+    y: Spec,
     x: Array,
     weight: Array,
     bias: Array,
@@ -132,23 +151,15 @@ def _recur_back(
     reverse: bool,
 ) -> list[Array | None]:
     kind, steps = CELLS[cell], x.shape[0]
-    start = cut(_rows(first), 0, kind.states)
-    news, givens = ([cut(each, 0, steps) for each in cut(_rows(a), 0, kind.states)] for a in (y, g))
-    olds = [[*new[1:], s] if reverse else [s, *new[:-1]] for new, s in zip(news, start)]
-    # Rather than keep every step's gates, compute them again in one product.
-    previous = concat(*olds[0], axis=0)
-    hidden = cut(matmul(previous, weight, bias, flip_a=False, flip_b=True), 0, steps)
-    inputs, carried = cut(_rows(x), 0, steps), [None] * kind.states
+    moments = _unrolled(x, weight, bias, first, *keep, cell=cell, reverse=reverse)
+    # A plan does not compute those again: it keeps them from the forward pass.
+    givens = [cut(each, 0, steps) for each in cut(_rows(g), 0, kind.states)]
+    previous, carried = concat(*[each.old[0] for each in moments], axis=0), [None] * kind.states
     d_inputs, d_hidden = {}, {}
     for t in range(steps) if reverse else reversed(range(steps)):
         arrived = [_total(given[t], later) for given, later in zip(givens, carried)]
-        slopes = kind.back(
-            cut(inputs[t], 1, kind.gates),
-            cut(hidden[t], 1, kind.gates),
-            [old[t] for old in olds],
-            [new[t] for new in news],
-            [where(keep[0][t], grad, 0) for grad in arrived] if keep else arrived,
-        )
+        grads = [where(keep[0][t], grad, 0) for grad in arrived] if keep else arrived
+        slopes = kind.back(*moments[t], grads)
         d_hidden[t] = _joined(slopes.h, 1)
         d_inputs[t] = d_hidden[t] if slopes.x is slopes.h else _joined(slopes.x, 1)
         by_product = matmul(d_hidden[t], weight, flip_a=False, flip_b=False)
@@ -183,4 +194,4 @@ def _every_state(
 # recur(x, weight, bias, first) gives (states, steps, batch, units): the state after each step.
 # x is the input's part of the gates, (steps, batch, gates * units), and `first` the state to start
 # from, (states, batch, units). Where a fifth input, (steps, batch, 1), is 0, the state stays.
-recur = Op("recur", _recur, _every_state, _recur_back, reads=("inputs", "output"), expands=True)
+recur = Op("recur", _recur, _every_state, _recur_back, reads=("inputs", "parts"), expands=True)
