@@ -8,7 +8,7 @@ import numpy as np
 
 from tinynet.core import ops
 from tinynet.core.errors import ShapeError
-from tinynet.core.op import Shape
+from tinynet.core.op import Array, Shape
 from tinynet.tensor.arguments import (
     Axes,
     Operand,
@@ -147,7 +147,7 @@ class Shaping(Operators):
         images = 3 <= self.ndim <= 5 and self.size and self._data.dtype.kind == "f"
         if mode != "constant" and images and not any(widths[0] + widths[1]):
             return ops.resample(self, maps=ops.border_maps(self.shape[2:], tuple(widths[2:]), mode))
-        x = self
+        x: Array = self
         for axis, ends in enumerate(widths):
             x = x._widened(axis, ends, mode, fills[axis]) if any(ends) else x
         return ops.copy(x) if x is self else x
